@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: install demo test lint learning-check benchmark
+
+install: .venv/installed
+
+# OpenMMLab's own dependency lists fail on Arm and on servers without libGL, so we give ours.
+.venv/installed: setup.py requirements/runtime.txt $(wildcard requirements/openmmlab*.txt)
+	$(PYTHON) -m venv .venv
+	$(PIP) -r requirements/runtime.txt -r requirements/openmmlab-deps.txt
+	$(PIP) --no-deps -r requirements/openmmlab.txt -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements/test.txt requirements/lint.txt
+	$(PIP) --no-warn-conflicts -r requirements/test.txt -r requirements/lint.txt
+	touch $@
+
+demo: install
+	$(BIN)/mmsurg demo
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+
+learning-check: install
+	$(BIN)/python tools/check_learning.py
+
+benchmark: install
+	$(BIN)/python tools/benchmark.py loader

@@ -1,0 +1,28 @@
+"""mmengine's launcher and DDP wrapper assume a GPU."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+import torch
+from mmaction.registry import MODEL_WRAPPERS
+from mmengine.device import get_device
+from mmengine.model import MMDistributedDataParallel
+
+
+def start_gloo_without_gpu(launcher: str, dist_cfg: Mapping[str, Any]) -> None:
+    """Join the process group on a CPU. mmengine then finds it started and leaves it alone."""
+    if launcher == "pytorch" and get_device() == "cpu" and not torch.distributed.is_initialized():
+        seconds = dist_cfg.get("timeout")
+        timeout = timedelta(seconds=seconds) if seconds else None
+        torch.distributed.init_process_group("gloo", timeout=timeout)
+
+
+@MODEL_WRAPPERS.register_module()
+class AnyDeviceDataParallel(MMDistributedDataParallel):
+    """Drops the `device_ids` that the runner always passes, when the model is on a CPU."""
+
+    def __init__(self, module: torch.nn.Module, **options: Any) -> None:
+        if next(module.parameters()).is_cpu:
+            options["device_ids"] = None
+        super().__init__(module, **options)

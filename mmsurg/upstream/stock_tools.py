@@ -1,0 +1,17 @@
+"""mmaction2 installs its train and test scripts in a hidden folder, with no command for them."""
+
+import runpy
+from pathlib import Path
+
+import mmaction
+
+
+def stock_tool(name: str) -> Path:
+    package = Path(mmaction.__file__).parent
+    installed = package / ".mim" / "tools" / name
+    # A source checkout keeps them beside the package.
+    return installed if installed.is_file() else package.parent / "tools" / name
+
+
+def run_stock_tool(name: str) -> None:
+    runpy.run_path(str(stock_tool(name)), run_name="__main__")
