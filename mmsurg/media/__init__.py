@@ -1,0 +1,19 @@
+"""Frames by time from a video or an image folder, and the frame cache."""
+
+from pathlib import Path
+
+from mmsurg.errors import UserError
+from mmsurg.media.cache import CachedFrames, fill_caches
+from mmsurg.media.frames import Frames
+from mmsurg.media.images import ImageFolder
+from mmsurg.media.video import VideoFile
+
+__all__ = ["CachedFrames", "Frames", "ImageFolder", "VideoFile", "fill_caches", "open_frames"]
+
+
+def open_frames(path: str | Path, *, first_number: int = 0) -> Frames:
+    """Open a video file, or a folder of 1 fps images in which `first_number` is second 0."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise UserError(f"{path}: no such video or image folder. Check the path.")
+    return ImageFolder(path, first_number=first_number) if path.is_dir() else VideoFile(path)

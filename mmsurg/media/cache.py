@@ -1,0 +1,182 @@
+"""The frame cache: shrunken frames, keyed by recording, size and time.
+
+Each pass over a recording adds one part: a `.bin` file of JPEGs and its `.npy` index. The index
+is written last, and neither is changed afterwards, so readers need no lock.
+"""
+
+import os
+import shutil
+import uuid
+import zlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import ArrayLike
+from tqdm import tqdm
+
+from mmsurg.errors import UserError
+from mmsurg.files import atomic_path, digest_of
+from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
+from mmsurg.media.shrink import decode_jpeg, shrink_to_jpeg
+
+FORMAT_VERSION = 1
+INDEX = np.dtype([(name, "<i8") for name in ("time", "number", "offset", "length", "crc")])
+# Surgical frames take about 0.4 bytes a pixel; the space check leaves a margin.
+BYTES_PER_PIXEL = 0.6
+
+
+def default_cache_root() -> Path:
+    return Path(os.environ.get("MMSURG_CACHE") or "~/.cache/mmsurg").expanduser()
+
+
+class CachedFrames:
+    """The frames of one recording at one size. Any change to its files starts a new folder."""
+
+    def __init__(self, source: Frames, size: int, root: str | Path | None = None) -> None:
+        self.source = source
+        self.size = size
+        try:
+            stats = {file.name: file.stat() for file in source.files()}
+        except OSError as error:
+            raise UserError(f"{error.filename}: {error.strerror}. Restore the file.") from error
+        # The change time catches a replacement that keeps the size and the modification time.
+        state = {name: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()}
+        numbering = getattr(source, "first_number", 0)
+        # Folders are private, so users who share a root each need their own.
+        key = digest_of([str(source.path.resolve()), str(Path.home()), numbering, state])
+        self.root = Path(root).expanduser() if root else default_cache_root()
+        self.folder = self.root / f"frames-v{FORMAT_VERSION}-{size}-{key[:24]}"
+        # Unlike the key, this stays the same when the dataset is moved.
+        self.fingerprint = digest_of([s.st_size for s in stats.values()])
+        self._read_index()
+
+    def missing(self, times: ArrayLike) -> np.ndarray:
+        """The times, sorted, that are not in the cache yet."""
+        return np.setdiff1d(to_microseconds(times), self._times) / MICROSECONDS
+
+    def fill(self, times: ArrayLike, *, wait: bool = True) -> bool:
+        """Add the missing times. Returns False if another process is at it and `wait` is off."""
+        if not self.missing(times).size:
+            return True
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            with FileLock(self.folder / "lock", timeout=-1 if wait else 0, mode=0o600):
+                self._read_index()
+                if (missing := self.missing(times)).size:
+                    self._add_part(missing)
+                    self._read_index()
+        except Timeout:
+            return False
+        except OSError as error:
+            raise UserError(
+                f"{self.folder}: cannot write the frame cache ({error.strerror}). "
+                "Set MMSURG_CACHE to a folder with room that you can write to."
+            ) from error
+        return True
+
+    def numbers(self, times: ArrayLike) -> np.ndarray:
+        """The source's frame number for each time."""
+        return self._index["number"][self._rows(times)]
+
+    def at(self, times: ArrayLike) -> np.ndarray:
+        """uint8 RGB [n, size, size, 3] for `times`, in any order."""
+        rows = self._rows(times).ravel().tolist()
+        pictures = {row: self._read_picture(row) for row in set(rows)}
+        return np.stack([pictures[row] for row in rows])
+
+    def _rows(self, times: ArrayLike) -> np.ndarray:
+        moments = to_microseconds(times)
+        rows = np.searchsorted(self._times, moments)
+        if (rows < len(self._times)).all() and (self._times[rows] == moments).all():
+            return rows
+        self.fill(times)
+        return np.searchsorted(self._times, moments)
+
+    def _read_picture(self, row: int) -> np.ndarray:
+        _, _, offset, length, crc = self._index[row].item()
+        part = self._parts[self._part_of_row[row]]
+        with open(part, "rb", buffering=0) as file:
+            file.seek(offset)
+            data = file.read(length)
+        if zlib.crc32(data) != crc:
+            raise UserError(f"{part}: the frame cache is damaged. Delete {self.folder}.")
+        return decode_jpeg(data)
+
+    def _read_index(self) -> None:
+        self._parts: list[Path] = []
+        indexes = [np.empty(0, INDEX)]
+        for file in sorted(self.folder.glob("[!.]*.npy")):
+            part = file.with_suffix(".bin")
+            try:
+                index = np.load(file)
+                whole = part.stat().st_size == index["length"].sum()
+            except (OSError, ValueError, EOFError):
+                whole = False
+            # The frames of a part that was deleted or cut count as missing, and are made again.
+            if whole:
+                self._parts.append(part)
+                indexes.append(index)
+        index = np.concatenate(indexes)
+        order = np.argsort(index["time"])
+        self._index, self._times = index[order], index["time"][order]
+        lengths = np.array([len(index) for index in indexes[1:]], dtype=int)
+        self._part_of_row = np.repeat(np.arange(len(lengths)), lengths)[order]
+
+    def _add_part(self, times: np.ndarray) -> None:
+        self.source.require(times)
+        for leftover in self.folder.glob(".*"):  # from a process that was killed
+            leftover.unlink()
+        part = self.folder / f"{uuid.uuid4().hex}.bin"
+        rows = []
+        with atomic_path(part) as partial, open(partial, "wb", opener=_private) as file:
+            frames = self.source.scan(times)
+            for time, (number, picture) in zip(to_microseconds(times), frames, strict=True):
+                data = shrink_to_jpeg(picture, self.size)
+                rows.append((time, number, file.tell(), len(data), zlib.crc32(data)))
+                file.write(data)
+        index_path = part.with_suffix(".npy")
+        with atomic_path(index_path) as partial, open(partial, "wb", opener=_private) as file:
+            np.save(file, np.array(rows, INDEX))
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def fill_caches(jobs: Sequence[tuple[CachedFrames, np.ndarray]], *, quiet: bool = False) -> int:
+    """Cache each recording's times, sharing the work with any other process that does the same.
+
+    Returns the number of frames that were missing.
+    """
+    todo = [(cache, missing) for cache, times in jobs if (missing := cache.missing(times)).size]
+    if not todo:
+        return 0
+    needed = sum(len(times) * cache.size**2 * BYTES_PER_PIXEL for cache, times in todo)
+    _require_space(todo[0][0].root, needed)
+    with tqdm(total=len(todo), desc="Caching frames", unit="video", disable=quiet or None) as bar:
+
+        def fill(job: tuple[CachedFrames, np.ndarray], wait: bool) -> bool:
+            done = job[0].fill(job[1], wait=wait)
+            bar.update(done)
+            return done
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            done = list(pool.map(fill, todo, [False] * len(todo)))
+        for job, was_done in zip(todo, done, strict=True):
+            if not was_done:
+                fill(job, wait=True)
+    return sum(len(times) for _, times in todo)
+
+
+def _require_space(root: Path, needed: float) -> None:
+    existing = next(folder for folder in (root, *root.absolute().parents) if folder.exists())
+    free = shutil.disk_usage(existing).free
+    if needed > free:
+        raise UserError(
+            f"{root}: the frame cache needs about {needed / 1e9:.2f} GB and {free / 1e9:.2f} GB "
+            "are free. Make room, or set MMSURG_CACHE to a larger disk."
+        )

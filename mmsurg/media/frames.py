@@ -1,0 +1,67 @@
+"""What videos and image folders have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mmsurg.errors import UserError
+
+MICROSECONDS = 1_000_000
+
+
+def to_microseconds(times: ArrayLike) -> np.ndarray:
+    """Whole microseconds, so that 12.32 s compares equal however it was computed."""
+    seconds = np.asarray(times, dtype=np.float64)
+    if not np.isfinite(seconds).all():
+        raise UserError(f"Times must be finite numbers of seconds, not {times}.")
+    return np.rint(seconds * MICROSECONDS).astype(np.int64)
+
+
+class Frames(ABC):
+    """Pictures of one recording, addressed by seconds from its start."""
+
+    kind: ClassVar[str]
+    path: Path
+    duration: float
+
+    @abstractmethod
+    def has(self, times: ArrayLike) -> np.ndarray:
+        """Whether a frame is on screen at each time."""
+
+    @abstractmethod
+    def scan(self, times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the frame number and RGB picture for each of the sorted times, in one pass."""
+
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """The files that hold the pictures."""
+
+    @abstractmethod
+    def verify(self) -> list[str]:
+        """Decode everything, and describe what is damaged."""
+
+    def require(self, times: np.ndarray) -> None:
+        missing = times[~self.has(times)]
+        if missing.size:
+            raise UserError(
+                f"{self.path}: no frame at {missing[0]:g} s. The recording runs from 0 to "
+                f"{self.duration:g} s, and `has(times)` tells which times have a frame."
+            )
+
+    def at(self, times: ArrayLike) -> np.ndarray:
+        """The frames on screen at `times`, in any order: uint8 RGB [n, H, W, 3]."""
+        wanted, order = np.unique(np.ravel(np.asarray(times, dtype=float)), return_inverse=True)
+        if not wanted.size:
+            return np.empty((0, 0, 0, 3), np.uint8)
+        self.require(wanted)
+        pictures = list(self._pictures(wanted))
+        if len({picture.shape for picture in pictures}) > 1:
+            raise UserError(f"{self.path}: the frames differ in size. Ask for them one at a time.")
+        return np.stack([pictures[index] for index in order])
+
+    def _pictures(self, times: np.ndarray) -> Iterator[np.ndarray]:
+        return (picture for _, picture in self.scan(times))

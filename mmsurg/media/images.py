@@ -1,0 +1,72 @@
+"""A folder of numbered images, one a second."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from mmsurg.errors import UserError
+from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
+
+# Best first: users who convert frames often leave the originals beside the copies.
+SUFFIXES = ("png", "bmp", "tif", "tiff", "webp", "jpg", "jpeg")
+IMAGE_NAME = re.compile(rf"(?!\.)(.*?)(\d+)\.({'|'.join(SUFFIXES)})", re.IGNORECASE)
+
+
+class ImageFolder(Frames):
+    """Image number `first_number + t` stands for second t, and for no longer."""
+
+    kind = "images"
+
+    def __init__(self, path: Path, *, first_number: int = 0) -> None:
+        self.path = path
+        self.first_number = first_number
+        matches = [match for name in os.listdir(path) if (match := IMAGE_NAME.fullmatch(name))]
+        by_second: dict[int, re.Match[str]] = {}
+        for match in sorted(matches, key=lambda match: SUFFIXES.index(match[3].lower())):
+            kept = by_second.setdefault(int(match[2]) - first_number, match)
+            if kept.group(1, 2) != match.group(1, 2):
+                raise UserError(
+                    f"{path}: {kept[0]} and {match[0]} both claim to be image {int(match[2])}. "
+                    "Keep one recording in a folder."
+                )
+        self._names = {second: by_second[second][0] for second in sorted(by_second) if second >= 0}
+        if not self._names:
+            raise UserError(f"{path}: no numbered images, such as 000000.png. Put them there.")
+        self._seconds = np.array(list(self._names))
+        self.duration = float(self._seconds[-1] + 1)
+
+    def has(self, times: ArrayLike) -> np.ndarray:
+        return np.isin(to_microseconds(times) // MICROSECONDS, self._seconds)
+
+    def scan(self, times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        for second in (to_microseconds(times) // MICROSECONDS).tolist():
+            yield second + self.first_number, _read_image(self.path / self._names[second])
+
+    def files(self) -> list[Path]:
+        return [self.path / name for name in self._names.values()]
+
+    def verify(self) -> list[str]:
+        problems = []
+        for file in self.files():
+            try:
+                _read_image(file)
+            except UserError as error:
+                problems.append(str(error))
+        return problems
+
+
+def _read_image(path: Path) -> np.ndarray:
+    # Pillow refuses a cut-off JPEG, which OpenCV would fill with grey.
+    try:
+        with Image.open(path) as image:
+            return np.asarray(image.convert("RGB"))
+    except (OSError, SyntaxError) as error:
+        raise UserError(
+            f"{path}: cannot be read as an image ({error}). Copy it again, or delete it to "
+            "leave that second out."
+        ) from error

@@ -1,0 +1,98 @@
+"""What happens in a synthetic cholecystectomy, and when."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmsurg.sources.cholect50_classes import TRIPLETS
+from mmsurg.tasks import CLIP_SECONDS
+
+PHASE_SHARES = (0.08, 0.26, 0.16, 0.2, 0.1, 0.14, 0.06)
+_HOLD_BLADDER = ("grasper,retract,gallbladder", "grasper,grasp,gallbladder")
+# For each hand and phase, the triplets that it may perform. Every verb occurs.
+REPERTOIRE = {
+    "left": (
+        ("grasper,retract,liver", "grasper,grasp,omentum"),
+        _HOLD_BLADDER,
+        _HOLD_BLADDER,
+        _HOLD_BLADDER,
+        ("grasper,pack,gallbladder",),
+        ("grasper,retract,liver",),
+        ("grasper,grasp,specimen_bag",),
+    ),
+    "right": (
+        ("hook,dissect,omentum", "scissors,cut,adhesion", "hook,null_verb,null_target"),
+        (
+            *("hook,dissect,cystic_duct", "hook,dissect,cystic_artery"),
+            *("hook,dissect,cystic_plate", "bipolar,coagulate,cystic_pedicle"),
+        ),
+        (
+            *("clipper,clip,cystic_duct", "clipper,clip,cystic_artery"),
+            *("scissors,cut,cystic_duct", "scissors,cut,cystic_artery"),
+        ),
+        ("hook,dissect,gallbladder", "bipolar,coagulate,liver", "irrigator,aspirate,fluid"),
+        ("irrigator,aspirate,fluid", "hook,null_verb,null_target"),
+        ("bipolar,coagulate,liver", "irrigator,irrigate,liver", "irrigator,aspirate,fluid"),
+        ("irrigator,irrigate,liver", "irrigator,null_verb,null_target"),
+    ),
+}
+SHORTEST_ACTION, MEAN_EXTRA_ACTION = 6, 8
+SHORTEST_PAUSE, MEAN_EXTRA_PAUSE = 6, 4
+
+
+@dataclass(frozen=True)
+class Action:
+    """A triplet, labelled on [start, end).
+
+    Its instrument takes `approach` seconds to come in before the start, and spends the last
+    `withdrawal` seconds leaving.
+    """
+
+    hand: str
+    triplet: int
+    start: int
+    end: int
+    approach: float
+    withdrawal: float
+
+    @property
+    def parts(self) -> list[str]:
+        return TRIPLETS[self.triplet].split(",")
+
+
+@dataclass(frozen=True)
+class Script:
+    phases: np.ndarray
+    actions: list[Action]
+
+
+def write_script(rng: np.random.Generator, seconds: int) -> Script:
+    phases = _draw_phases(rng, seconds)
+    changes: list[int] = []
+
+    def next_change(after: int, shortest: int, mean_extra: int) -> int:
+        # A geometric length has no memory: only the picture can tell that the end is near.
+        time = after + shortest + int(rng.geometric(1 / (mean_extra + 1))) - 1
+        # A change inside the current clip would be a cue too, so changes coincide or keep apart.
+        while any(0 < abs(time - other) < CLIP_SECONDS for other in changes):
+            time += 1
+        changes.append(time)
+        return time
+
+    actions = []
+    for hand, choices in REPERTOIRE.items():
+        end = 0
+        while (start := next_change(end, SHORTEST_PAUSE, MEAN_EXTRA_PAUSE)) < seconds:
+            end = next_change(start, SHORTEST_ACTION, MEAN_EXTRA_ACTION)
+            triplet = TRIPLETS.index(rng.choice(choices[phases[start]]))
+            actions.append(Action(hand, triplet, start, end, rng.uniform(4, 6), rng.uniform(3, 5)))
+    return Script(phases, actions)
+
+
+def _draw_phases(rng: np.random.Generator, seconds: int) -> np.ndarray:
+    """As in Cholec80, preparation or cleaning may be missing, and cleaning may come early."""
+    order = [0, 1, 2, 3, *((5, 4) if rng.random() < 0.3 else (4, 5)), 6]
+    order = [phase for phase in order if phase not in (0, 5) or rng.random() > 0.15]
+    lengths = np.take(PHASE_SHARES, order) * rng.lognormal(0, 0.35, len(order))
+    ends = lengths.cumsum() / lengths.sum() * seconds
+    return np.take(order, np.searchsorted(ends, np.arange(seconds) + 0.5))

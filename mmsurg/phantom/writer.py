@@ -1,0 +1,93 @@
+"""Writing a whole synthetic dataset."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from mmsurg.errors import UserError
+from mmsurg.files import digest_of, read_json, write_json
+from mmsurg.phantom.cholect50 import write_surgery
+from mmsurg.phantom.scene import Scene
+from mmsurg.phantom.script import write_script
+from mmsurg.sources import get_source
+
+SHORTEST_SECONDS = 20
+# Raise this whenever the same settings come to draw something else.
+DRAWING_VERSION = 1
+
+
+def write_phantom(
+    dataset: str,
+    folder: str | Path,
+    *,
+    videos: int = 10,
+    seconds: int = 180,
+    height: int = 108,
+    seed: int = 0,
+    cues: bool = True,
+    mp4: bool = True,
+) -> dict[str, list[str]]:
+    """Write `videos` surgeries of about `seconds` each, and `split.json`. Returns the split.
+
+    Ids come from the dataset's default split, in its proportions. A folder that already holds this
+    very phantom is left as it is, and one that holds anything else is refused.
+    """
+    source, folder = get_source(dataset), Path(folder).expanduser()
+    split = _choose_ids(next(iter(source.splits.values())), videos)
+    if seconds < SHORTEST_SECONDS or height < 16 or seed < 0:
+        raise UserError(f"A phantom needs seconds >= {SHORTEST_SECONDS}, height >= 16, seed >= 0.")
+    settings = {
+        "dataset": source.name,
+        "drawing": DRAWING_VERSION,
+        "videos": videos,
+        "seed": seed,
+        "seconds": seconds,
+        "height": height,
+        "cues": cues,
+        "mp4": mp4,
+    }
+    if (folder / "phantom.json").is_file() and read_json(folder / "phantom.json") == settings:
+        return split
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not empty. Name a new folder, or delete this one.")
+
+    def write(root: Path, video_id: str) -> None:
+        rng = np.random.default_rng([seed, *video_id.encode()])
+        script = write_script(rng, round(seconds * rng.uniform(0.8, 1.2)))
+        # H.264 needs even sides.
+        scene = Scene(
+            script, rng, width=round(height * 8 / 9) * 2, height=height // 2 * 2, cues=cues
+        )
+        write_surgery(root, video_id, scene, series=digest_of([seed, seconds])[:12], mp4=mp4)
+
+    ids = [video_id for subset in split.values() for video_id in subset]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Built beside its place and then moved in, so that a killed run leaves no half dataset.
+    with tempfile.TemporaryDirectory(prefix=".phantom-", dir=folder.parent) as scratch:
+        root = Path(scratch, "dataset")
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            done = pool.map(write, [root] * len(ids), ids)
+            list(tqdm(done, total=len(ids), desc="Drawing phantoms", unit="video", disable=None))
+        write_json(root / "split.json", split)
+        write_json(root / "phantom.json", settings)
+        folder.mkdir(exist_ok=True)
+        for entry in sorted(root.iterdir(), key=lambda entry: entry.name == "phantom.json"):
+            shutil.move(entry, folder)
+    return split
+
+
+def _choose_ids(split: Mapping[str, Sequence[str]], count: int) -> dict[str, list[str]]:
+    total = sum(map(len, split.values()))
+    if not len(split) <= count <= total:
+        raise UserError(f"This phantom can have {len(split)} to {total} videos, not {count}.")
+    sizes = {subset: max(count * len(ids) // total, 1) for subset, ids in split.items()}
+    sizes["train"] += count - sum(sizes.values())
+    if (excess := sizes["train"] - len(split["train"])) > 0:
+        sizes["train"], sizes["test"] = sizes["train"] - excess, sizes["test"] + excess
+    return {subset: list(ids[: sizes[subset]]) for subset, ids in split.items()}

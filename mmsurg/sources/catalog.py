@@ -1,0 +1,62 @@
+"""Datasets by name."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmsurg.errors import UserError, listing
+from mmsurg.sources.cholect50 import CholecT50
+from mmsurg.sources.layout import child
+from mmsurg.sources.surgery import Source, Surgery
+
+SOURCES: dict[str, Source] = {source.name: source for source in (CholecT50(),)}
+
+
+def get_source(name: str) -> Source:
+    if name.lower() not in SOURCES:
+        raise UserError(f"Unknown dataset {name!r}. Use one of: {listing(SOURCES)}.")
+    return SOURCES[name.lower()]
+
+
+def dataset_root(name: str, root: str | Path | None = None) -> Path:
+    """`root`, or else `$MMSURG_DATA/name`. It must exist."""
+    default = Path(os.environ.get("MMSURG_DATA") or "data") / name.lower()
+    folder = Path(root or default).expanduser()
+    if not folder.is_dir():
+        raise UserError(
+            f"{folder}: no such dataset folder. Put {name} there, set MMSURG_DATA to the folder "
+            f"that holds {name}/, or give the right path (data.root in a config)."
+        )
+    return folder
+
+
+def read_dataset(
+    name: str,
+    root: str | Path | None = None,
+    *,
+    ids: Sequence[str] | None = None,
+    videos: str | Path | None = None,
+) -> dict[str, Surgery]:
+    """Read the labels of `ids`, or of every surgery found. No picture is opened.
+
+    `videos` names the folder of video files, for a dataset that ships without them.
+    """
+    source = get_source(name)
+    files = source.label_files(dataset_root(name, root))
+    wanted = list(files) if ids is None else [source.normalise_id(text) for text in ids]
+    if missing := [video_id for video_id in wanted if video_id not in files]:
+        raise UserError(
+            f"{next(iter(files.values())).parent}: no label file for {listing(missing, 50)}. Add "
+            f"the files, or choose a split (data.split) from those here: {listing(files)}."
+        )
+    folder = video_folder(videos)
+    return {video_id: source.read(video_id, files[video_id], folder) for video_id in wanted}
+
+
+def video_folder(videos: str | Path | None) -> Path | None:
+    if videos is None:
+        return None
+    folder = Path(videos).expanduser()
+    if not folder.is_dir():
+        raise UserError(f"{folder}: no such video folder. Correct the path (data.videos).")
+    return inner if (inner := child(folder, "videos")).is_dir() else folder

@@ -1,0 +1,102 @@
+"""Reading a whole dataset to find every problem at once."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from mmsurg.errors import UserError, listing
+from mmsurg.sources.catalog import dataset_root, get_source, video_folder
+from mmsurg.sources.pictures import available_kinds, open_pictures
+from mmsurg.sources.splits import resolve_split
+from mmsurg.sources.surgery import Surgery
+
+
+@dataclass
+class VideoReport:
+    id: str
+    subset: str | None = None
+    seconds: int = 0
+    labelled_seconds: int = 0
+    pictures: list[str] = field(default_factory=list)
+
+
+@dataclass
+class DatasetReport:
+    """A problem would stop a run. A note is something that a run copes with."""
+
+    dataset: str
+    videos: list[VideoReport] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def check_dataset(
+    name: str,
+    root: str | Path | None = None,
+    *,
+    split: str | None = None,
+    videos: str | Path | None = None,
+    decode: bool = True,
+) -> DatasetReport:
+    """Read every label file and open every recording. With `decode`, read every frame too."""
+    source = get_source(name)
+    report = DatasetReport(source.name)
+    try:
+        folder, video_files = dataset_root(name, root), video_folder(videos)
+        files = source.label_files(folder)
+    except UserError as error:
+        report.problems.append(str(error))
+        return report
+
+    subsets: dict[str, list[str]] = {}
+    try:
+        subsets = resolve_split(source, split, folder)
+    except UserError as error:
+        report.problems.append(str(error))
+    for subset, ids in subsets.items():
+        if missing := [video_id for video_id in ids if video_id not in files]:
+            # Having some of the videos is fine, unless the user named the split.
+            (report.problems if split else report.notes).append(
+                f"The {split or 'default'} split's {subset} videos {listing(missing)} have no "
+                f"label file in {folder}. Add them, or choose another split."
+            )
+    subset_of = {video_id: subset for subset, ids in subsets.items() for video_id in ids}
+
+    def check_video(video_id: str) -> DatasetReport:
+        part = DatasetReport(source.name, [VideoReport(video_id, subset_of.get(video_id))])
+        try:
+            _check_pictures(source.read(video_id, files[video_id], video_files), part, decode)
+        except UserError as error:
+            part.problems.append(str(error))
+        return part
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        parts = pool.map(check_video, files)
+        for part in tqdm(parts, total=len(files), desc="Checking", unit="video", disable=None):
+            report.videos += part.videos
+            report.notes += part.notes
+            report.problems += part.problems
+    return report
+
+
+def _check_pictures(surgery: Surgery, report: DatasetReport, decode: bool) -> None:
+    video, labelled = report.videos[0], np.flatnonzero(surgery.labelled)
+    video.seconds, video.labelled_seconds = surgery.seconds, len(labelled)
+    video.pictures = available_kinds(surgery)
+    for kind in video.pictures or ["images"]:
+        try:
+            frames = open_pictures(surgery, kind)
+        except UserError as error:
+            report.problems.append(str(error))
+            continue
+        if (without := labelled[~frames.has(labelled)]).size:
+            report.notes.append(
+                f"{frames.path}: no frame for the labelled seconds {listing(without)}. "
+                "Clips leave them out."
+            )
+        if decode:
+            report.problems += frames.verify()
