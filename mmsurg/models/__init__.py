@@ -1,0 +1,30 @@
+"""Registered models and their parts."""
+
+from mmsurg.models.backbones.salient_vit import SalientVideoViT
+from mmsurg.models.heads.feature_predictor import GRUFeaturePredictor
+from mmsurg.models.heads.readouts import PooledSteps, StateGraph
+from mmsurg.models.heads.state_change import StateChangeHead
+from mmsurg.models.losses.transition_emd import TransitionEMDLoss
+from mmsurg.models.necks.actdyn import ActDynNeck
+from mmsurg.models.necks.sinkhorn import SinkhornStateNeck
+from mmsurg.models.recognizers.lite import SurgFUTRLite
+from mmsurg.models.recognizers.state_change import StateChangeRecognizer
+from mmsurg.models.recognizers.student import SurgFUTRStudent
+from mmsurg.models.recognizers.teacher import SurgFUTRTeacher
+from mmsurg.models.tokens import Tokens
+
+__all__ = [
+    "ActDynNeck",
+    "GRUFeaturePredictor",
+    "PooledSteps",
+    "SalientVideoViT",
+    "SinkhornStateNeck",
+    "StateChangeHead",
+    "StateChangeRecognizer",
+    "StateGraph",
+    "SurgFUTRLite",
+    "SurgFUTRStudent",
+    "SurgFUTRTeacher",
+    "Tokens",
+    "TransitionEMDLoss",
+]

@@ -1,0 +1,117 @@
+"""The VideoMAEv2 ViT, giving its tokens and how much attention each one draws."""
+
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
+from mmaction.models.backbones.vit_mae import Attention, VisionTransformer, get_sinusoid_encoding
+from mmaction.registry import MODELS
+from torch import Tensor, nn
+
+from mmsurg.errors import UserError
+from mmsurg.models.tokens import Tokens
+from mmsurg.models.weights import load_exactly, read_weight_file
+from mmsurg.ops import in_float32
+
+
+@MODELS.register_module()
+class SalientVideoViT(VisionTransformer):
+    """mmaction2's ViT, with its parameter names, for clips of any length. The default is ViT-S.
+
+    `pretrained` is the path or URL of a model zoo or mmsurg checkpoint.
+    """
+
+    def __init__(
+        self,
+        *,
+        embed_dims: int = 384,
+        depth: int = 12,
+        num_heads: int = 6,
+        patch_size: int = 16,
+        tubelet_size: int = 2,
+        drop_path_rate: float = 0.1,
+        pretrained: str | None = None,
+    ) -> None:
+        super().__init__(
+            embed_dims=embed_dims,
+            depth=depth,
+            num_heads=num_heads,
+            patch_size=patch_size,
+            tubelet_size=tubelet_size,
+            drop_path_rate=drop_path_rate,
+            init_cfg=None,
+        )
+        self.tubelet_size = tubelet_size
+        self.pretrained = pretrained
+        # Positions are computed for each input, and tokens are taken before the final norm.
+        del self.pos_embed, self.fc_norm
+
+    def init_weights(self) -> None:
+        if self.pretrained:
+            weights = read_weight_file(self.pretrained)["state_dict"]
+            load_exactly(self, _backbone_weights(weights), self.pretrained)
+            return
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                nn.init.trunc_normal_(module.weight, std=0.02)
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
+
+    def forward(self, clips: Tensor) -> Tokens:
+        """Tokens for clips [B, 3, T, H, W]."""
+        x = self._embed_patches(clips)
+        grid = x.shape[1:4]
+        x = x.flatten(1, 3) + _positions(grid.numel(), self.embed_dims, x.device)
+        for block in self.blocks:
+            query, key, value = _project(block.attn, block.norm1(x))
+            mixed = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+            x = x + block.drop_path(block.attn.proj(mixed))
+            x = x + block.drop_path(block.mlp(block.norm2(x)))
+        return Tokens(x.unflatten(1, grid), _saliency(query, key).unflatten(1, grid))
+
+    def _embed_patches(self, clips: Tensor) -> Tensor:
+        """[B, T, H, W, D]. One matrix product, which is faster than the equal convolution."""
+        frames, patch = self.tubelet_size, self.patch_size
+        if clips.shape[2] % frames or clips.shape[3] % patch or clips.shape[4] % patch:
+            raise UserError(
+                f"The ViT cannot tile clips of {list(clips.shape[2:])}. Make data.num_frames a "
+                f"multiple of {frames} and data.size a multiple of {patch}."
+            )
+        tubes = clips.unfold(2, frames, frames).unfold(3, patch, patch).unfold(4, patch, patch)
+        projection = self.patch_embed.projection
+        return F.linear(
+            tubes.movedim(1, 4).flatten(4), projection.weight.flatten(1), projection.bias
+        )
+
+
+@lru_cache(maxsize=8)
+def _positions(count: int, width: int, device: torch.device) -> Tensor:
+    return get_sinusoid_encoding(count, width).to(device)
+
+
+def _project(attention: Attention, x: Tensor) -> tuple[Tensor, ...]:
+    """Queries, keys and values, each [B, heads, N, channels]."""
+    bias = torch.cat([attention.q_bias, torch.zeros_like(attention.q_bias), attention.v_bias])
+    projected = F.linear(x, attention.qkv.weight, bias)
+    return projected.unflatten(-1, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+
+
+@torch.no_grad()
+@in_float32
+def _saliency(query: Tensor, key: Tensor) -> Tensor:
+    """[B, N]: attention's mean over heads and maximum over queries, scaled to sum 1."""
+    query = query * query.shape[-1] ** -0.5
+    # Head by head, so that only one N x N map a clip is in memory beside the sum.
+    total = (query[:, 0] @ key[:, 0].mT).softmax(-1)
+    for head in range(1, query.shape[1]):
+        total += (query[:, head] @ key[:, head].mT).softmax(-1)
+    return F.normalize(total.amax(1), p=1, dim=-1)
+
+
+def _backbone_weights(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The ViT's own tensors from a recognizer's checkpoint, or from a bare one."""
+    inner = {
+        k.removeprefix("backbone."): v for k, v in weights.items() if k.startswith("backbone.")
+    }
+    unused = ("pos_embed", "fc_norm.", "norm.")
+    return {key: value for key, value in (inner or weights).items() if not key.startswith(unused)}

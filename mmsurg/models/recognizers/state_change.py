@@ -1,0 +1,105 @@
+"""The plain baseline and SurgFUTR-S, and the frame that the other models fill in."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from mmaction.registry import MODELS
+from mmaction.structures import ActionDataSample
+from mmaction.utils import OptSampleList
+from mmengine.model import BaseModel
+from torch import Tensor
+
+from mmsurg.models.heads.state_change import Decoded
+from mmsurg.models.losses.weighting import LossWeights
+from mmsurg.models.tokens import as_tokens
+
+
+class Extracted(NamedTuple):
+    """The head's `features`, figures for the log, and whatever the model's other losses need."""
+
+    features: Tensor
+    statistics: dict[str, Tensor]
+    working: Any = None
+
+
+@MODELS.register_module()
+class StateChangeRecognizer(BaseModel):
+    """A backbone, perhaps a neck, and a `StateChangeHead`, on the current clip.
+
+    Inputs are [B, clips, 3, T, H, W]: the current clip, then the future one where a model uses
+    it. Each part's input size is found by running the parts before it, so K, the frames and the
+    backbone are each set in one place.
+    """
+
+    default_loss_weights: ClassVar[Mapping[str, float]] = {"state_change": 1.0}
+    trains_on_future: ClassVar[bool] = False
+    predicts_from_future: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        *,
+        backbone: Mapping[str, Any],
+        cls_head: Mapping[str, Any],
+        neck: Mapping[str, Any] | None = None,
+        predictor: Mapping[str, Any] | None = None,
+        num_frames: int = 8,
+        size: int = 224,
+        loss_weights: Mapping[str, float] | None = None,
+        learn_loss_weights: bool = False,
+        data_preprocessor: dict | None = None,
+    ) -> None:
+        super().__init__(data_preprocessor=data_preprocessor)
+        self.loss_weights = LossWeights(self.default_loss_weights, loss_weights, learn_loss_weights)
+        self.backbone = MODELS.build(dict(backbone))
+        clips = torch.zeros(1, 1 + self.predicts_from_future, 3, num_frames, size, size)
+        self.eval()
+        with torch.no_grad():
+            self.token_shape = tuple(as_tokens(self.backbone(clips[:, 0])).features.shape[1:])
+            self.neck = _build_part(neck, self.token_shape[-1])
+            self.predictor = _build_part(predictor, self.token_shape[-1])
+            in_shape = tuple(self.extract(clips).features.shape[1:])
+        self.cls_head = MODELS.build(dict(cls_head, in_shape=in_shape))
+        self.train()
+
+    def extract(self, clips: Tensor) -> Extracted:
+        """Turn the clips that the model may predict from into the head's input."""
+        output = self.backbone(clips[:, 0])
+        if self.neck is None:
+            return Extracted(as_tokens(output).features.movedim(-1, 1), {})
+        return Extracted(*self.neck(output))
+
+    def other_losses(self, inputs: Tensor, working: Any, decoded: Decoded) -> dict[str, Tensor]:
+        return {}
+
+    def forward(
+        self, inputs: Tensor, data_samples: OptSampleList = None, mode: str = "tensor"
+    ) -> Any:
+        """Logits [B, classes, 4], samples with `pred_score`, or losses, as `mode` says."""
+        if mode not in ("tensor", "predict", "loss"):
+            raise ValueError(f'mode must be "tensor", "predict" or "loss", not {mode!r}.')
+        needed = 1 + (self.trains_on_future if mode == "loss" else self.predicts_from_future)
+        if inputs.ndim != 6 or inputs.shape[1] < needed:
+            raise ValueError(f"Expected [B, {needed}, 3, T, H, W], not {list(inputs.shape)}.")
+
+        extracted = self.extract(inputs[:, : 1 + self.predicts_from_future])
+        decoded = self.cls_head(extracted.features)
+        if mode == "tensor":
+            return decoded.logits
+        if mode == "predict":
+            samples = data_samples or [ActionDataSample() for _ in range(len(inputs))]
+            return self.cls_head.annotate(decoded.logits, samples)
+        terms = self.other_losses(inputs, extracted.working, decoded)
+        terms["state_change"] = self.cls_head.cross_entropy(decoded.logits, data_samples)
+        return self.loss_weights(terms) | extracted.statistics | decoded.statistics
+
+
+def _build_part(settings: Mapping[str, Any] | None, in_channels: int) -> Any:
+    if settings is None:
+        return None
+    kind = MODELS.get(settings["type"]) if isinstance(settings["type"], str) else settings["type"]
+    is_sized = kind is not None and "in_channels" in inspect.signature(kind).parameters
+    return MODELS.build(
+        dict(settings), default_args={"in_channels": in_channels} if is_sized else {}
+    )

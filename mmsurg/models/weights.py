@@ -1,0 +1,76 @@
+"""Reading weight files safely, and loading them only where they fit."""
+
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+import torch
+from mmengine.runner import CheckpointLoader
+from torch import Tensor, nn
+
+from mmsurg.errors import UserError, listing
+
+
+def is_url(location: str | Path) -> bool:
+    return str(location).startswith(("http://", "https://"))
+
+
+def local_copy(location: str | Path) -> Path:
+    """The file itself or, for a URL, its download in torch's hub folder."""
+    if not is_url(location):
+        return Path(location).expanduser()
+    url = str(location)
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    if not path.is_file():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            torch.hub.download_url_to_file(url, str(path))
+        except OSError as error:
+            raise UserError(
+                f"Cannot download {url} ({error}). Fetch it on another machine and give its path, "
+                "as in --cfg-options model.backbone.pretrained=FILE (None starts from random "
+                "weights)."
+            ) from error
+    return path
+
+
+def read_weight_file(location: str | Path) -> dict[str, Any]:
+    """A checkpoint's contents, with its tensors under `state_dict`. No code in it is run."""
+    path = local_copy(location)
+    if not path.is_file():
+        raise UserError(f"{path}: no such checkpoint file. Check the path.")
+    try:
+        # The loader for plain paths, which has the allow-list.
+        contents = CheckpointLoader._schemes[""](str(path), "cpu")
+    except pickle.UnpicklingError as error:
+        raise UserError(
+            f"{path}: not a checkpoint, or one with objects other than tensors and plain data, "
+            "which could run code. If you trust it, save its state_dict alone and use that."
+        ) from error
+    except (RuntimeError, OSError, EOFError, KeyError, IndexError) as error:
+        raise UserError(f"{path}: the checkpoint is damaged or cut off. Copy it again.") from error
+    if not isinstance(contents, dict):
+        raise UserError(f"{path}: holds no named weights. Give a checkpoint or a state_dict.")
+    return contents if "state_dict" in contents else {"state_dict": contents}
+
+
+def load_exactly(module: nn.Module, weights: Mapping[str, Tensor], origin: str | Path) -> None:
+    """Load `weights`, refusing any that are missing, extra or of another shape."""
+    own = module.state_dict()
+    faults = {
+        "missing": [key for key in own if key not in weights],
+        "not in the model": [key for key in weights if key not in own],
+        "of another shape": [
+            f"{key} {list(weights[key].shape)} for {list(own[key].shape)}"
+            for key in own
+            if key in weights and weights[key].shape != own[key].shape
+        ],
+    }
+    if found := [f"{fault}: {listing(keys, 3)}" for fault, keys in faults.items() if keys]:
+        raise UserError(
+            f"{origin} does not fit {type(module).__name__}. Weights {'; '.join(found)}. "
+            "Give a file made for this model, or the config that the file was trained with."
+        )
+    module.load_state_dict(weights)
