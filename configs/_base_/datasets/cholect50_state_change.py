@@ -1,0 +1,42 @@
+# Shared by the three datasets below. The options are described in docs/data.md.
+data = dict(
+    name="cholect50",
+    root=None,
+    split=dict(name="rdv"),
+    videos=None,
+    prefer="video",
+    track="verb",
+    clip_sampler=dict(type="StateChangeSampler", window=3, stride_present=10, stride_absent=100),
+    num_frames=8,
+    size=224,
+)
+
+# Batch sizes are for one process.
+train_dataloader = dict(
+    batch_size=8,
+    num_workers=8,
+    sampler=dict(type="SeededSampler", shuffle=True),
+    dataset=dict(
+        type="SurgicalClipDataset",
+        subset="train",
+        pipeline=[
+            dict(type="LoadClipFrames"),
+            dict(type="ClipRandAugment", num_ops=4, probability=0.5, level=7),
+            dict(type="PackClips"),
+        ],
+    ),
+)
+val_dataloader = dict(
+    batch_size=8,
+    num_workers=4,
+    sampler=dict(type="DefaultSampler", shuffle=False),
+    dataset=dict(
+        type="SurgicalClipDataset",
+        subset="val",
+        pipeline=[dict(type="LoadClipFrames"), dict(type="PackClips")],
+    ),
+)
+test_dataloader = dict(val_dataloader, dataset=dict(val_dataloader["dataset"], subset="test"))
+
+val_evaluator = dict(type="StateChangeMetric")
+test_evaluator = dict(type="StateChangeMetric")

@@ -1,0 +1,26 @@
+"""mmsurg: the mmaction2 plugin for surgical video.
+
+Importing it repairs mmaction2 and mmengine, and registers every part in mmaction2's registries.
+"""
+
+# The repairs come first: mmaction2's models do not import without them.
+from mmsurg import upstream
+
+# isort: split
+from mmsurg import datasets, engine, evaluation, media, models, ops, sources, tasks
+from mmsurg.errors import UserError
+from mmsurg.version import __version__
+
+__all__ = [
+    "UserError",
+    "__version__",
+    "datasets",
+    "engine",
+    "evaluation",
+    "media",
+    "models",
+    "ops",
+    "sources",
+    "tasks",
+    "upstream",
+]

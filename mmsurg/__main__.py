@@ -1,0 +1,3 @@
+from mmsurg.cli import main
+
+raise SystemExit(main())

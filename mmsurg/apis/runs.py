@@ -1,0 +1,63 @@
+"""What `tools/train.py`, `tools/test.py` and `mmsurg prepare` do, in this process."""
+
+import copy
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+
+from mmaction.registry import RUNNERS
+from mmengine import Config
+
+from mmsurg.engine import SurgRunner, open_dataset
+from mmsurg.engine.nesting import nested_run
+from mmsurg.engine.run_folder import RunFolder
+from mmsurg.engine.settings import loops_with_videos
+from mmsurg.engine.stages import stage_config
+from mmsurg.errors import UserError
+
+
+def train(cfg: Config, *, quiet: bool = False) -> Path:
+    """Train, stages first, and return the checkpoint to use.
+
+    With `quiet`, a progress bar replaces the log, which is still written to the run's folder.
+    """
+    cfg = copy.deepcopy(cfg)
+    if quiet:
+        cfg.default_hooks.progress = {"type": "ProgressBarHook"}
+    with _runner(cfg, quiet) as runner:
+        runner.train()
+    checkpoint = RunFolder(Path(runner.work_dir)).chosen()
+    if checkpoint is None:
+        raise UserError(f"{cfg.filename} saved nothing. Give it default_hooks.checkpoint.")
+    return checkpoint
+
+
+def evaluate(cfg: Config, checkpoint: str | Path, *, quiet: bool = False) -> dict[str, float]:
+    """The checkpoint's scores on the config's test videos."""
+    cfg = copy.deepcopy(cfg)
+    cfg.load_from = str(checkpoint)
+    with _runner(cfg, quiet) as runner:
+        return runner.test()
+
+
+def prepare(cfg: Config) -> list[str]:
+    """Fill the frame cache for a config and its stages, and describe each dataset."""
+    if "train_dataloader" not in cfg:
+        raise UserError(f"{cfg.filename} has no train_dataloader. Name a whole config.")
+    lines = []
+    # Stages first: a teacher needs more frames than its student, which then needs no second pass.
+    for name, stage in (cfg.get("stages") or {}).items():
+        if not stage.get("checkpoint"):
+            lines += [f"{name} {line}" for line in prepare(stage_config(cfg, name))]
+    datasets = [open_dataset(cfg, loop) for loop in loops_with_videos(cfg)]
+    return lines + [f"{data.describe()}; {data.fill_cache()} frames added" for data in datasets]
+
+
+@contextmanager
+def _runner(cfg: Config, quiet: bool) -> Iterator[SurgRunner]:
+    with ExitStack() as stack:
+        if quiet:
+            stack.enter_context(redirect_stdout(stack.enter_context(open(os.devnull, "w"))))
+        stack.enter_context(nested_run())
+        yield RUNNERS.build(cfg)

@@ -1,0 +1,30 @@
+"""The `mmsurg` command. Each subcommand's module parses, calls and prints."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from mmsurg.cli import check, configs, demo, phantom, prepare
+from mmsurg.errors import UserError
+from mmsurg.version import __version__
+
+COMMANDS = (demo, phantom, check, prepare, configs)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="mmsurg", description="Surgical video on mmaction2.")
+    parser.add_argument("--version", action="version", version=f"mmsurg {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in COMMANDS:
+        name = command.__name__.rpartition(".")[2]
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    args = parser.parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,37 @@
+"""Show what a dataset holds, and every problem in it."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from mmsurg.errors import listing
+from mmsurg.sources import SOURCES
+from mmsurg.sources.check import check_dataset
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("dataset", help=listing(SOURCES))
+    parser.add_argument("root", nargs="?", help="default: $MMSURG_DATA/DATASET")
+    parser.add_argument("--split", help="a split's name or file, whose videos must all be there")
+    parser.add_argument("--videos", help="the folder of Cholec80's videos, if it is elsewhere")
+    parser.add_argument("--quick", action="store_true", help="do not decode every frame")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def run(args: Namespace) -> int:
+    report = check_dataset(
+        args.dataset, args.root, split=args.split, videos=args.videos, decode=not args.quick
+    )
+    if args.json:
+        print(json.dumps(asdict(report), indent=2))
+    else:
+        if report.videos:
+            print(f"{'video':10}{'subset':8}{'seconds':>8}{'labelled':>10}  pictures")
+        for video in report.videos:
+            counts = f"{video.seconds:8}{video.labelled_seconds:10}"
+            print(f"{video.id:10}{video.subset or '-':8}{counts}  {listing(video.pictures) or '-'}")
+        for kind, lines in (("Note", report.notes), ("Problem", report.problems)):
+            for line in lines:
+                print(f"{kind}: {line}")
+        print(f"Videos: {len(report.videos)}. Problems: {len(report.problems)}.")
+    return 1 if report.problems else 0

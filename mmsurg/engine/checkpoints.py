@@ -1,0 +1,175 @@
+"""The record that a checkpoint carries about itself, and whether it fits a config.
+
+docs/formats.md describes the record. It is JSON, with no path and no name of a video.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any, Self
+
+from mmaction.registry import MODELS
+from mmengine.registry import DefaultScope
+from torch import nn
+
+from mmsurg.datasets import SurgicalClipDataset
+from mmsurg.engine.settings import MISSING, flatten, lookup
+from mmsurg.errors import UserError, listing
+from mmsurg.files import file_digest
+from mmsurg.media.shrink import SHRINK_METHOD
+from mmsurg.models.weights import load_exactly, local_copy, read_weight_file
+from mmsurg.tasks import STATES, frame_offsets
+from mmsurg.version import __version__
+
+FORMAT_VERSION = 1
+# Where weights came from says nothing about the model, and would be a path.
+_WEIGHT_SOURCES = {"pretrained", "init_cfg"}
+# These shape training and not predictions, so a config may differ from a checkpoint in them.
+_TRAINING_ONLY = {"loss_weights", "drop_path_rate", "ema_momentum", "top_k", "distill_temperature"}
+_SET_IN_DATA = {"num_frames", "size"}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A weight file. `record` is None if mmsurg did not write it."""
+
+    path: Path
+    contents: dict[str, Any]
+    record: dict[str, Any] | None
+    digest: str
+
+    @classmethod
+    def read(cls, location: str | Path) -> Self:
+        path = local_copy(location)
+        contents = read_weight_file(path)
+        text = contents.get("meta", {}).get("mmsurg")
+        record = json.loads(text) if text else None
+        if record and record["format"] > FORMAT_VERSION:
+            raise UserError(
+                f"{path} was saved by mmsurg {record['mmsurg']} in a newer format. Upgrade mmsurg."
+            )
+        return cls(path, contents, record, file_digest(path))
+
+    def build_model(self) -> nn.Module:
+        """The model in eval mode, from this file alone."""
+        if self.record is None:
+            raise UserError(f"{self.path} was not saved by mmsurg. Give a checkpoint that was.")
+        _require_registered_types(self.record["model"], self.path)
+        with DefaultScope.overwrite_default_scope("mmaction"):
+            model = MODELS.build(self.record["model"])
+        self.load_into(model)
+        return model.eval()
+
+    def load_into(self, model: nn.Module) -> None:
+        load_exactly(model, self.contents["state_dict"], self.path)
+
+    def require_model(self, settings: Mapping[str, Any], only: Iterable[str] | None = None) -> None:
+        """Refuse settings under which the weights would load, perhaps, but mean something else."""
+        if self.record is None:
+            return
+        own, saved = plain_settings(settings), self.record["model"]
+        if only is None and own["type"] != saved["type"]:
+            raise UserError(
+                f"{self.path} holds a {saved['type']}, but the config builds a {own['type']}. "
+                "Use the config that it was trained with."
+            )
+        changes = [
+            f"{'data' if name in _SET_IN_DATA else 'model'}.{name}={value}".replace(" ", "")
+            for name, value in flatten(saved)
+            if (only is None or name.split(".")[0] in only)
+            and _TRAINING_ONLY.isdisjoint(name.split("."))
+            and lookup(own, name) not in (value, *([MISSING] if value is None else []))
+        ]
+        if changes:
+            raise UserError(
+                f"{self.path} does not fit the config: it was trained with other settings. Use "
+                f"its own config, or add --cfg-options {' '.join(changes)}"
+            )
+
+    def require_classes(self, dataset: SurgicalClipDataset) -> None:
+        if self.record and self.record["task"]["classes"] != dataset.metainfo["classes"]:
+            raise UserError(
+                f"{self.path} was trained on the classes {listing(self.record['task']['classes'])}"
+                f", but the data has {listing(dataset.metainfo['classes'])}. Use its own dataset "
+                "and data.track, or take only its backbone with model.backbone.pretrained."
+            )
+
+    def require_unseen(self, dataset: SurgicalClipDataset) -> None:
+        """Refuse to score videos that shaped these weights, unless the subset says "train"."""
+        if self.record is None or dataset.subset == "train":
+            return
+        used = {"trained": self.record["trained_on"]}
+        if dataset.subset == "test":
+            used["chosen"] = self.record["chosen_on"]
+        for use, digests in used.items():
+            if seen := [key for key, v in dataset.videos.items() if v.surgery.digest in digests]:
+                raise UserError(
+                    f"{self.path} or an ancestor was {use} on {listing(seen)}, so they cannot be "
+                    f"{dataset.subset} videos. Use the split that it was trained with (data.split)"
+                    ". To score training videos, set test_dataloader.dataset.subset=train."
+                )
+
+
+def make_record(
+    model: Mapping[str, Any],
+    train: SurgicalClipDataset,
+    val: SurgicalClipDataset | None,
+    stages: Mapping[str, Checkpoint],
+    ancestors: Iterable[Checkpoint],
+) -> dict[str, Any]:
+    records = [a.record for a in (*stages.values(), *ancestors) if a.record]
+
+    def videos(dataset: SurgicalClipDataset | None, key: str) -> list[str]:
+        own = (
+            [video.surgery.digest for video in dataset.videos.values()]
+            if dataset is not None
+            else []
+        )
+        return sorted({*own, *(digest for record in records for digest in record[key])})
+
+    normalisation = model.get("data_preprocessor") or {}
+    return {
+        "format": FORMAT_VERSION,
+        "mmsurg": __version__,
+        "model": plain_settings(model),
+        "task": {"name": "state_change", "states": list(STATES), **train.metainfo},
+        "preprocessing": {
+            "size": train.size,
+            **SHRINK_METHOD,
+            **{key: normalisation.get(key) for key in ("mean", "std")},
+        },
+        "sampling": {
+            kind: {"videos": count, "offsets": frame_offsets(kind, train.num_frames).tolist()}
+            for kind, count in train.picture_kinds.items()
+        },
+        "data": train.digest,
+        "trained_on": videos(train, "trained_on"),
+        "chosen_on": videos(val, "chosen_on"),
+        "stages": {name: stage.digest for name, stage in stages.items()},
+    }
+
+
+def plain_settings(value: Any) -> Any:
+    """Model settings as JSON data, without anything that points at a file."""
+    if isinstance(value, Mapping):
+        return {k: plain_settings(v) for k, v in value.items() if k not in _WEIGHT_SOURCES}
+    if isinstance(value, list | tuple):
+        return [plain_settings(item) for item in value]
+    if isinstance(value, str | Path):
+        is_path = any(kind(value).is_absolute() for kind in (PurePosixPath, PureWindowsPath))
+        return None if is_path else str(value)
+    return getattr(value, "__name__", value)
+
+
+def _require_registered_types(settings: Any, path: Path) -> None:
+    """mmengine imports and calls any dotted `type`, which would let a file run code."""
+    if isinstance(settings, dict):
+        if "_scope_" in settings or not str(settings.get("type", "_")).isidentifier():
+            raise UserError(
+                f"{path} names the part {settings.get('type')!r}, which is not a registered name. "
+                "Register the part in mmaction2's MODELS and train it under that name."
+            )
+        settings = list(settings.values())
+    for item in settings if isinstance(settings, list) else ():
+        _require_registered_types(item, path)

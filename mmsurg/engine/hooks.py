@@ -1,0 +1,123 @@
+"""Hooks for checkpoints, for a progress bar, and for models that act between steps."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from mmaction.registry import HOOKS
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from tqdm import tqdm
+
+from mmsurg.engine.run_folder import RunFolder
+from mmsurg.errors import UserError, listing
+
+
+@HOOKS.register_module()
+class SafeCheckpointHook(Hook):
+    """Saves `epoch_N.pth` to resume from, and `best.pth` by validation score.
+
+    A kill at any moment leaves a run that resumes: an epoch is saved after its validation, and
+    older ones are removed only then. mmengine's hook does both the other way round.
+    """
+
+    priority = "VERY_LOW"
+
+    def __init__(
+        self,
+        *,
+        interval: int = 1,
+        max_keep_ckpts: int = 1,
+        save_best: str | None = None,
+        rule: str = "greater",
+    ) -> None:
+        if rule not in ("greater", "less"):
+            raise UserError(f'The checkpoint rule must be "greater" or "less", not {rule!r}.')
+        self.interval, self.max_keep_ckpts = interval, max_keep_ckpts
+        self.save_best, self.sign = save_best, 1 if rule == "greater" else -1
+        self.best_score: float | None = None
+        self._saved_epoch: int | None = None
+
+    def before_train(self, runner: Runner) -> None:
+        self._saved_epoch = runner.epoch
+        if not RunFolder(Path(runner.work_dir)).best.is_file():
+            self.best_score = None
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        checkpoint["meta"]["best_score"] = self.best_score
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        self.best_score = checkpoint.get("meta", {}).get("best_score")
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
+        is_training = self._saved_epoch is not None
+        if not (self.save_best and metrics and is_training):
+            return
+        if self.save_best not in metrics:
+            raise UserError(
+                f"There is no score {self.save_best!r}. Set default_hooks.checkpoint.save_best to "
+                f"one of {listing(metrics)}."
+            )
+        score = float(metrics[self.save_best])
+        # A tie goes to the longer-trained weights.
+        if self.best_score is None or self.sign * (score - self.best_score) >= 0:
+            self.best_score = score
+            best = RunFolder(Path(runner.work_dir)).best
+            runner.save_checkpoint(runner.work_dir, best.name, save_optimizer=False)
+            runner.logger.info(f"Best {self.save_best} so far, {score:.2f}: saved {best}")
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        if self.interval > 0 and runner.epoch % self.interval == 0:
+            self._save_epoch(runner)
+
+    def after_train(self, runner: Runner) -> None:
+        self._save_epoch(runner)
+        self._saved_epoch = None
+
+    def _save_epoch(self, runner: Runner) -> None:
+        if runner.epoch == self._saved_epoch or not is_main_process():
+            return
+        folder = RunFolder(Path(runner.work_dir))
+        runner.save_checkpoint(runner.work_dir, folder.epoch(runner.epoch).name)
+        folder.set_latest(folder.epoch(runner.epoch))
+        self._saved_epoch = runner.epoch
+        runner.logger.info(f"Saved {folder.epoch(runner.epoch)}")
+        if self.max_keep_ckpts > 0:
+            so_far = [number for number in folder.epochs() if number <= runner.epoch]
+            for number in so_far[: -self.max_keep_ckpts]:
+                folder.epoch(number).unlink()
+
+
+class AfterStepHook(Hook):
+    """Calls a model's `after_step(progress)` after each training step."""
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if hasattr(runner.bare_model, "after_step"):
+            runner.bare_model.after_step(runner.iter / runner.max_iters)
+
+
+@HOOKS.register_module()
+class ProgressBarHook(Hook):
+    """One bar for the whole run, for those that hide the log."""
+
+    def before_train(self, runner: Runner) -> None:
+        name = type(runner.bare_model).__name__
+        self.bar = tqdm(
+            desc=f"Training {name}",
+            total=runner.max_iters,
+            initial=runner.iter,
+            unit="step",
+            mininterval=0.1 if sys.stderr.isatty() else 15,
+            disable=not is_main_process(),
+        )
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        self.bar.update()
+
+    def after_train(self, runner: Runner) -> None:
+        self.bar.close()

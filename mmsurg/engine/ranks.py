@@ -1,0 +1,52 @@
+"""Work that one process does for all, so that nodes need no shared disk."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine.logging import print_log
+
+from mmsurg.errors import UserError
+
+Result = TypeVar("Result")
+
+
+def on_main(work: Callable[[], Result]) -> Result:
+    """Run `work` on rank 0. Every rank gets its result, or its UserError."""
+    outcome: list[Any] = [None, None]
+    if is_main_process():
+        try:
+            outcome[0] = work()
+        except UserError as error:
+            outcome[1] = error
+    broadcast_object_list(outcome)
+    if outcome[1] is not None:
+        raise outcome[1]
+    return outcome[0]
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder`, first waiting for any that is in it."""
+    lock = FileLock(folder / "lock")
+
+    def try_lock() -> bool:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            return bool(lock.acquire(timeout=0))
+        except Timeout:
+            return False
+
+    if not on_main(try_lock):
+        print_log(f"Waiting for another run that is working in {folder}.", logger="current")
+        # Polling, because a long wait inside a collective call would time out.
+        while not on_main(try_lock):
+            time.sleep(2)
+    try:
+        yield
+    finally:
+        lock.release()

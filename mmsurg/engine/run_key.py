@@ -1,0 +1,50 @@
+"""A key that two training runs share only if they would give the same weights."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmsurg.engine.checkpoints import Checkpoint
+from mmsurg.engine.settings import flatten
+from mmsurg.files import digest_of, file_digest
+
+# Every other setting counts. Data counts by its contents, and stages by their weights.
+_WITHOUT_EFFECT = (
+    *("work_dir", "launcher", "resume", "env_cfg.*", "stages*", "log_*", "visualizer.*", "test_*"),
+    *("default_hooks.logger.*", "default_hooks.progress.*", "optim_wrapper.loss_scale"),
+    *("default_hooks.checkpoint.interval", "default_hooks.checkpoint.max_keep_ckpts"),
+    *("*.num_workers", "*.persistent_workers", "*.pin_memory", "*.prefetch_factor"),
+    *(
+        f"{block}.{name}"
+        for block in ("data", "*.dataset")
+        for name in ("root", "videos", "cache", "split", "split.*")
+    ),
+)
+
+
+def weight_sources(cfg: Config) -> dict[str, Path]:
+    """The local files that initial weights come from, by the name of their setting."""
+    return {
+        name: path
+        for name, value in flatten({"model": cfg.model, "load_from": cfg.get("load_from")})
+        if name.endswith(("pretrained", "init_cfg.checkpoint", "load_from"))
+        and isinstance(value, str)
+        and (path := Path(value).expanduser()).is_file()
+    }
+
+
+def run_key(cfg: Config, datasets: Iterable[Any], stages: Mapping[str, Checkpoint]) -> str:
+    settings = {
+        name: value
+        for name, value in flatten(cfg.to_dict())
+        # An unset option equals one that is set to its default of nothing.
+        if value is not None
+        and not (value is False and name.startswith("randomness."))
+        and not any(fnmatch(name, pattern) for pattern in _WITHOUT_EFFECT)
+    }
+    settings |= {name: file_digest(path) for name, path in weight_sources(cfg).items()}
+    parents = {name: stage.digest for name, stage in stages.items()}
+    return digest_of([settings, [dataset.digest for dataset in datasets], parents])[:12]

@@ -1,0 +1,143 @@
+"""Stages: a config that needs another's result names it, and what is missing is made first."""
+
+import copy
+import gc
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmaction.registry import RUNNERS
+from mmengine import Config
+from mmengine.logging import print_log
+
+from mmsurg.engine.checkpoints import Checkpoint
+from mmsurg.engine.nesting import nested_run
+from mmsurg.engine.ranks import holding, on_main
+from mmsurg.engine.run_folder import RunFolder
+from mmsurg.engine.run_key import run_key
+from mmsurg.engine.settings import MISSING, flatten, lookup, open_dataset
+from mmsurg.errors import UserError, listing
+from mmsurg.files import atomic_path
+from mmsurg.upstream.stock_arguments import default_work_dir
+
+DEFAULT_STAGES_DIR = "work_dirs/stages"
+_STAGE_KEYS = ("config", "hand_down", "options", "checkpoint")
+# How a run is launched and watched. Every stage follows its user in these.
+_LAUNCH_SETTINGS = (
+    *("launcher", "env_cfg", "stages_dir", "optim_wrapper.loss_scale"),
+    *("log_level", "default_hooks.progress"),
+)
+
+
+def ensure_stages(cfg: Config) -> dict[str, Checkpoint]:
+    """The checkpoint of each of the config's stages, training those that are missing."""
+    return {name: _read(_ensure(cfg, name)) for name in cfg.get("stages") or {}}
+
+
+def stages_of_resumed_run(cfg: Config, resumed: Checkpoint) -> dict[str, Checkpoint]:
+    """The stages that the run started with, whatever the config would choose now."""
+    remembered = on_main(RunFolder(resumed.path.parent).stage_paths)
+    stages = {}
+    for name, digest in (resumed.record or {}).get("stages", {}).items():
+        given = lookup(cfg, f"stages.{name}.checkpoint")
+        path = remembered.get(name) if given in (None, MISSING) else Path(given).expanduser()
+        stage = _read(path) if path and on_main(path.is_file) else None
+        if stage is None or stage.digest != digest:
+            raise UserError(
+                f"{resumed.path} was trained with another {name} than {path or 'any found'}, or "
+                f"that file is gone. Give the original as stages.{name}.checkpoint=FILE, or "
+                "start again without --resume."
+            )
+        _log(f"Stage {name}: keeping {path}, which the resumed run started with.")
+        stages[name] = stage
+    return stages
+
+
+def stage_config(cfg: Config, name: str) -> Config:
+    """The stage's own config, with the handed-down settings and then its `options`."""
+    stage = cfg.stages[name]
+    file = Path(stage.get("config") or "")
+    if not file.is_file():
+        raise UserError(f"{file}: no such config. Correct stages.{name}.config.")
+    child = Config.fromfile(file)
+    for dotted in (*_LAUNCH_SETTINGS, *stage.get("hand_down", ())):
+        value = lookup(cfg, dotted)
+        *parents, key = dotted.split(".")
+        holder = lookup(child, ".".join(parents)) if parents else child
+        if value is not MISSING and holder not in (None, MISSING):
+            holder[key] = copy.deepcopy(value)
+    if cfg.get("val_dataloader") is None:  # --no-validate
+        child.val_dataloader = child.val_cfg = child.val_evaluator = None
+    child.merge_from_dict(dict(flatten(stage.get("options") or {})))
+    return child
+
+
+def _ensure(cfg: Config, name: str) -> Path:
+    stage: Mapping[str, Any] = cfg.stages[name]
+    if unknown := stage.keys() - _STAGE_KEYS:
+        raise UserError(
+            f"stages.{name} has no setting {listing(unknown)}. Put the stage's own settings under "
+            f"options, as in stages.{name}.options.train_cfg.max_epochs=10."
+        )
+    if stage.get("checkpoint"):
+        _log(f"Stage {name}: using the given checkpoint {stage['checkpoint']}.")
+        return Path(stage["checkpoint"]).expanduser()
+
+    child = stage_config(cfg, name)
+    parents = ensure_stages(child)
+    for parent, checkpoint in parents.items():
+        child.stages[parent]["checkpoint"] = str(checkpoint.path)
+    loops = [loop for loop in ("train", "val") if child.get(f"{loop}_dataloader")]
+    key = on_main(lambda: run_key(child, [open_dataset(child, loop) for loop in loops], parents))
+    root = Path(cfg.get("stages_dir") or DEFAULT_STAGES_DIR).expanduser()
+    folder = RunFolder(root / f"{Path(child.filename).stem}-{key}")
+
+    result = on_main(lambda: folder.result(key))
+    if result is None:
+        with holding(folder.path):
+            result = on_main(lambda: folder.result(key) or _adopt(child, folder, key))
+            if result is None:
+                return _train(name, child, folder, key)
+    _log(f"Stage {name}: reusing the finished {result}.")
+    return result
+
+
+def _adopt(child: Config, folder: RunFolder, key: str) -> Path | None:
+    """Copy the result of the same run, if the user has already started it by hand."""
+    try:
+        result = RunFolder(default_work_dir(child.filename)).result(key)
+    except UserError:
+        return None
+    if result is not None:
+        with atomic_path(folder.path / result.name) as partial:
+            shutil.copyfile(result, partial)
+        folder.mark_finished(key, folder.path / result.name)
+    return folder.result(key)
+
+
+def _train(name: str, child: Config, folder: RunFolder, key: str) -> Path:
+    child.work_dir = str(folder.path)
+    if unfinished := on_main(folder.latest):
+        child.resume, child.load_from = True, str(unfinished)
+    _log(f"Stage {name}: {'resuming' if unfinished else 'training'} it first, in {folder.path}.")
+    with nested_run():
+        runner = RUNNERS.build(child)
+        runner.key = key
+        runner.train()
+    del runner
+    # A runner is full of reference cycles, and holds its loader workers and GPU memory.
+    gc.collect()
+    result = on_main(lambda: folder.result(key))
+    if result is None:
+        raise UserError(f"The stage {name} saved nothing. Give it default_hooks.checkpoint.")
+    _log(f"Stage {name}: finished, with the result {result}.")
+    return result
+
+
+def _read(path: Path) -> Checkpoint:
+    return on_main(lambda: Checkpoint.read(path))
+
+
+def _log(message: str) -> None:
+    print_log(message, logger="current")

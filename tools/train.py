@@ -1,0 +1,6 @@
+"""Runs mmaction2's own installed train.py. Try --help."""
+
+from mmsurg.upstream.stock_tools import run_stock_tool
+
+if __name__ == "__main__":
+    run_stock_tool("train.py")
