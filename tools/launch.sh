@@ -21,7 +21,7 @@ if [[ ${NNODES:-1} == 1 && -z ${PORT:-} ]]; then
     # A free port, so that two runs on one machine do not collide.
     PORT=$("$python" -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
 fi
-exec "$python" -m torch.distributed.run --nproc-per-node "$processes" \
+exec "$python" "$tools/torchrun.py" --nproc-per-node "$processes" \
     --nnodes "${NNODES:-1}" --node-rank "${NODE_RANK:-0}" \
     --master-addr "${MASTER_ADDR:-127.0.0.1}" --master-port "${PORT:-29500}" \
     "$tools/$tool" "$@" --launcher pytorch

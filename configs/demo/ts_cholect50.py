@@ -1,10 +1,10 @@
 # A tiny SurgFUTR-TS for `mmsurg phantom cholect50`, trained from random weights on a CPU.
 _base_ = "../surgfutr/ts_cholect50.py"
 
-data = dict(split="split.json", num_frames=4, size=48)
+data = dict(split="split.json", num_frames=4, size=64)
 model = dict(
     backbone=dict(
-        embed_dims=96, depth=3, num_heads=3, patch_size=8, drop_path_rate=0.0, pretrained=None
+        embed_dims=96, depth=3, num_heads=3, patch_size=16, drop_path_rate=0.0, pretrained=None
     ),
     neck=dict(num_clusters=9, head_channels=16),
     predictor=dict(hidden_channels=128),
@@ -19,14 +19,14 @@ train_dataloader = dict(
 )
 val_dataloader = dict(batch_size=64, num_workers=0)
 test_dataloader = dict(batch_size=64, num_workers=0)
-train_cfg = dict(max_epochs=6)
-optim_wrapper = dict(optimizer=dict(lr=1e-3))
+train_cfg = dict(max_epochs=12)
+optim_wrapper = dict(optimizer=dict(lr=5e-4))
 default_hooks = dict(logger=dict(interval=100))
 
 stages = dict(
     teacher=dict(
         options=dict(
-            train_cfg=dict(max_epochs=6),
+            train_cfg=dict(max_epochs=12),
             optim_wrapper=optim_wrapper,
             default_hooks=default_hooks,
             train_dataloader=dict(batch_size=16, num_workers=0),

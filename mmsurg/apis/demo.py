@@ -17,6 +17,7 @@ from mmsurg.evaluation import label_table_probabilities, state_change_scores
 from mmsurg.files import atomic_path
 from mmsurg.phantom import write_phantom
 
+PHANTOM = {"videos": 50, "seconds": 400, "height": 72, "mp4": False}
 STUDENT, TEACHER, TABLE = "SurgFUTR-TS", "Teacher (sees the future)", "Table of current verbs"
 
 
@@ -73,7 +74,7 @@ def train_on_phantom(
 def run_demo(folder: str | Path = "work_dirs/demo") -> PhantomRun:
     """Leaves the student in `folder` as `surgfutr_ts.pth`."""
     folder = Path(folder).expanduser()
-    run = train_on_phantom(folder, {"videos": 50, "seconds": 400, "height": 72, "mp4": False})
+    run = train_on_phantom(folder, PHANTOM)
     with atomic_path(folder / "surgfutr_ts.pth") as partial:
         shutil.copyfile(run.student, partial)
     return run

@@ -97,6 +97,7 @@ class SurgicalClipDataset(BaseDataset):
             )
         super().__init__(
             pipeline=[TRANSFORMS.build(s) if isinstance(s, dict) else s for s in pipeline],
+            serialize_data=False,
             test_mode=test_mode,
             lazy_init=lazy_init,
         )

@@ -42,7 +42,7 @@ class RunFolder:
     def stage_paths(self) -> dict[str, Path]:
         file = self.path / "stages.json"
         stages = read_json(file)["stages"] if file.is_file() else {}
-        return {name: self.path.resolve() / path for name, path in stages.items()}
+        return {name: (self.path / path).resolve() for name, path in stages.items()}
 
     def set_stage_paths(self, stages: dict[str, Path]) -> None:
         paths = {k: os.path.relpath(v.resolve(), self.path.resolve()) for k, v in stages.items()}

@@ -3,6 +3,8 @@
 import copy
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -12,7 +14,7 @@ from mmaction.registry import RUNNERS
 from mmengine import Config
 from mmengine.dist import broadcast, master_only
 from mmengine.model import is_model_wrapper
-from mmengine.runner import Runner
+from mmengine.runner import BaseLoop, Runner
 from mmengine.utils import apply_to
 from torch import nn
 
@@ -73,7 +75,7 @@ class SurgRunner(Runner):
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         unused = self.cfg.get("find_unused_parameters", False)
-        default = {"type": "AnyDeviceDataParallel", "broadcast_buffers": False}
+        default = {"type": "mmaction.AnyDeviceDataParallel", "broadcast_buffers": False}
         return super().wrap_model(
             model_wrapper_cfg or default | {"find_unused_parameters": unused}, model
         )
@@ -81,7 +83,8 @@ class SurgRunner(Runner):
     def train(self) -> nn.Module:
         folder = RunFolder(Path(self.work_dir))
         self._prepare_training(folder)
-        model = super().train()
+        with self._stopping_workers():
+            model = super().train()
         on_main(lambda: self._mark_finished(folder))
         return model
 
@@ -120,11 +123,24 @@ class SurgRunner(Runner):
 
     def val(self) -> dict:
         self._prepare_scoring("val")
-        return super().val()
+        with self._stopping_workers():
+            return super().val()
 
     def test(self) -> dict:
         self._prepare_scoring("test")
-        return super().test()
+        with self._stopping_workers():
+            return super().test()
+
+    @contextmanager
+    def _stopping_workers(self) -> Iterator[None]:
+        """Left to the garbage collector, each persistent loader worker takes 5 s to stop."""
+        try:
+            yield
+        finally:
+            for loop in (self._train_loop, self._val_loop, self._test_loop):
+                if isinstance(loop, BaseLoop) and loop.dataloader._iterator is not None:
+                    loop.dataloader._iterator._shutdown_workers()
+                    loop.dataloader._iterator = None
 
     def _read(self, location: str | Path) -> Checkpoint:
         return on_main(lambda: Checkpoint.read(location))

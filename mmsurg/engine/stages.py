@@ -126,7 +126,7 @@ def _train(name: str, child: Config, folder: RunFolder, key: str) -> Path:
         runner.key = key
         runner.train()
     del runner
-    # A runner is full of reference cycles, and holds its loader workers and GPU memory.
+    # A runner is full of reference cycles, and holds GPU memory.
     gc.collect()
     result = on_main(lambda: folder.result(key))
     if result is None:

@@ -32,7 +32,7 @@ def write_surgery(root: Path, video_id: str, scene: Scene, *, series: str, mp4: 
         picture = cv2.cvtColor(scene.render(second), cv2.COLOR_RGB2BGR)
         (images / f"{second:06d}.png").write_bytes(cv2.imencode(".png", picture)[1].tobytes())
     if mp4:
-        _write_video(_folder(root / "cholec80" / "videos") / f"video{number:02d}.mp4", scene)
+        write_video(_folder(root / "cholec80" / "videos") / f"video{number:02d}.mp4", scene)
 
 
 def _annotations(script: Script) -> dict[int, list[list[int]]]:
@@ -53,7 +53,7 @@ def _annotations(script: Script) -> dict[int, list[list[int]]]:
     return {second: found or [row(phase=script.phases[second])] for second, found in rows.items()}
 
 
-def _write_video(path: Path, scene: Scene) -> None:
+def write_video(path: Path, scene: Scene) -> None:
     with av.open(str(path.absolute()), "w") as container:
         stream = container.add_stream("libx264", FPS, {"preset": "veryfast", "crf": "20"})
         stream.width, stream.height = scene.size.tolist()

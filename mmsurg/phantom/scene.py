@@ -57,9 +57,8 @@ class Scene:
         x, y = np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))
         light = (1.05 - 0.3 * (x**2 + y**2)).clip(0, 1) * rng.uniform(0.85, 1.0)
         self.light = cv2.merge([(255 * light).astype(np.uint8)] * 3)
-        self._spans = np.array([(a.start - a.approach, a.end) for a in script.actions]).reshape(
-            -1, 2
-        )
+        spans = [(a.enters, a.gone) if cues else (a.start, a.end) for a in script.actions]
+        self._spans = np.array(spans).reshape(-1, 2)
 
     def render(self, time: float) -> np.ndarray:
         """uint8 RGB [H, W, 3]."""
@@ -67,9 +66,7 @@ class Scene:
         move = np.column_stack([np.eye(2), drift * self.size])
         frame = cv2.warpAffine(self.tissue, move, self.size.tolist(), borderMode=cv2.BORDER_REFLECT)
         for index in np.flatnonzero((self._spans[:, 0] <= time) & (time < self._spans[:, 1])):
-            action = self.script.actions[index]
-            if self.cues or time >= action.start:
-                self._draw_action(frame, action, time, drift)
+            self._draw_action(frame, self.script.actions[index], time, drift)
         return cv2.multiply(frame, self.light, scale=1 / 255)
 
     def _draw_tissue(self, rng: np.random.Generator) -> np.ndarray:
@@ -100,10 +97,9 @@ class Scene:
         port, site = np.array(PORTS[action.hand]), self.sites[target] + drift
         # Retracting lifts the tissue away from where it lies.
         goal = site + ((-0.12, -0.16) if verb == "retract" else (0, 0))
-        arriving = 1 + (time - action.start) / action.approach
-        leaving = (action.end - time) / action.withdrawal
-        reach = min(arriving, 0.2 + 0.8 * leaving, 1.0) if self.cues else 1.0
-        is_working = time >= action.start
+        moments = (action.enters, action.start, action.leaves, action.gone)
+        reach = np.interp(time, moments, (0, 1, 1, 0)) if self.cues else 1.0
+        is_working = action.start <= time < action.end
         size, rate = MOTIONS.get(verb, STILL) if is_working else STILL
         turn = 2 * np.pi * rate * time
         tip = port + (goal - port) * reach + size * np.array([np.cos(turn), np.sin(turn)])

@@ -37,23 +37,25 @@ REPERTOIRE = {
     ),
 }
 SHORTEST_ACTION, MEAN_EXTRA_ACTION = 6, 8
-SHORTEST_PAUSE, MEAN_EXTRA_PAUSE = 6, 4
+SHORTEST_PAUSE, MEAN_EXTRA_PAUSE = 7, 3
+# Some starts and ends come with no warning, so that seeing the future is worth something.
+UNANNOUNCED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Action:
     """A triplet, labelled on [start, end).
 
-    Its instrument takes `approach` seconds to come in before the start, and spends the last
-    `withdrawal` seconds leaving.
+    Its instrument comes in from `enters` to the start, and goes out from `leaves` to `gone`.
     """
 
     hand: str
     triplet: int
     start: int
     end: int
-    approach: float
-    withdrawal: float
+    enters: float
+    leaves: float
+    gone: float
 
     @property
     def parts(self) -> list[str]:
@@ -85,7 +87,10 @@ def write_script(rng: np.random.Generator, seconds: int) -> Script:
         while (start := next_change(end, SHORTEST_PAUSE, MEAN_EXTRA_PAUSE)) < seconds:
             end = next_change(start, SHORTEST_ACTION, MEAN_EXTRA_ACTION)
             triplet = TRIPLETS.index(rng.choice(choices[phases[start]]))
-            actions.append(Action(hand, triplet, start, end, rng.uniform(4, 6), rng.uniform(3, 5)))
+            is_sudden, is_abrupt = rng.random(2) < UNANNOUNCED_SHARE
+            enters = start - (1 if is_sudden else rng.uniform(4, 6))
+            leaves, gone = (end, end + 3) if is_abrupt else (end - rng.uniform(3, 5), end + 1)
+            actions.append(Action(hand, triplet, start, end, enters, leaves, gone))
     return Script(phases, actions)
 
 

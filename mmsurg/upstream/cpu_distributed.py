@@ -1,5 +1,7 @@
 """mmengine's launcher and DDP wrapper assume a GPU."""
 
+import atexit
+import gc
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -16,6 +18,15 @@ def start_gloo_without_gpu(launcher: str, dist_cfg: Mapping[str, Any]) -> None:
         seconds = dist_cfg.get("timeout")
         timeout = timedelta(seconds=seconds) if seconds else None
         torch.distributed.init_process_group("gloo", timeout=timeout)
+        atexit.register(_stop_gloo)
+
+
+def _stop_gloo() -> None:
+    """A gloo thread that outlives the interpreter aborts even a run that went well."""
+    # A finished runner is a reference cycle, and its DDP wrapper keeps the group alive.
+    gc.collect()
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 @MODEL_WRAPPERS.register_module()

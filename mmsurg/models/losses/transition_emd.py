@@ -15,9 +15,10 @@ class TransitionEMDLoss(nn.Module):
     The loss is the mean over the rows of clusters that are not empty.
     """
 
-    def __init__(self, *, blur: float = 0.01) -> None:
+    def __init__(self, *, blur: float = 0.01, scaling: float = 0.8) -> None:
         super().__init__()
-        self.blur = blur
+        # geomloss's default scaling, 0.5, anneals too fast and reads a quarter too low.
+        self.blur, self.scaling = blur, scaling
 
     @in_float32
     def forward(self, predicted: Tensor, target: Tensor, centroids: Tensor) -> Tensor:
@@ -29,7 +30,12 @@ class TransitionEMDLoss(nn.Module):
         # The largest distance that the scaling allows. Left out, it would depend on the batch.
         diameter = (2 * (count - 1)) ** 0.5
         distance = SamplesLoss(
-            "sinkhorn", p=2, blur=self.blur, diameter=diameter, backend="tensorized"
+            "sinkhorn",
+            p=2,
+            blur=self.blur,
+            scaling=self.scaling,
+            diameter=diameter,
+            backend="tensorized",
         )
         # geomloss turns gradients on behind its caller's back; leaving the block undoes that.
         with torch.set_grad_enabled(torch.is_grad_enabled()):

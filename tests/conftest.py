@@ -1,0 +1,56 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from mmengine import DefaultScope
+
+from mmsurg.phantom import write_phantom
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    max_examples=40,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+DefaultScope.get_instance("tests", scope_name="mmaction")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMSURG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TORCH_HOME", str(tmp_path_factory.mktemp("torch")))
+        patch.delenv("MMSURG_DATA", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("MMSURG_TEST_DATA")
+    path = Path(__file__).parents[1] / (folder or "")
+    if not folder or not path.is_dir():
+        pytest.skip("MMSURG_TEST_DATA does not name the folder of real test data")
+    return path.resolve()
+
+
+@pytest.fixture(scope="session")
+def phantom(tmp_path_factory):
+    """VID01 and VID02 train, VID08 validates, VID06 tests. Tests must not change it."""
+    root = tmp_path_factory.mktemp("data") / "cholect50"
+    write_phantom("cholect50", root, videos=4, seconds=70, height=36)
+    return root
+
+
+@pytest.fixture
+def own_phantom(phantom, tmp_path):
+    return Path(shutil.copytree(phantom, tmp_path / "data" / "cholect50"))

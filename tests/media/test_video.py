@@ -1,0 +1,101 @@
+from bisect import bisect_right
+from fractions import Fraction
+from itertools import accumulate
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmsurg import UserError
+from mmsurg.media import CachedFrames, open_frames
+from tests.helpers import cut_off, even_times, read_paint, write_painted_video
+
+_gaps = np.random.default_rng(0).choice([20, 40, 40, 100, 330], 90)
+TIMES = {
+    "25": even_times(25, 8),
+    "29.97": even_times(Fraction(30000, 1001), 8),
+    "50": even_times(50, 8),
+    "variable": list(accumulate((Fraction(int(gap), 1000) for gap in _gaps), initial=Fraction(0))),
+}
+CASES = [
+    *((rate, start, "mp4", "bframes=3") for rate in TIMES for start in (0, Fraction(37, 10))),
+    ("25", 10, "ts", "bframes=3"),
+    ("variable", 2, "mkv", "bframes=3"),
+    ("50", 0, "mov", "bframes=3:open-gop=1"),
+]
+
+
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: "-".join(map(str, case)))
+def painted(request, tmp_path_factory):
+    rate, start, suffix, x264 = request.param
+    path = tmp_path_factory.mktemp("video") / f"painted.{suffix}"
+    return write_painted_video(path, TIMES[rate], start=start, x264=x264), TIMES[rate]
+
+
+def test_the_painted_videos_have_b_frames(painted):
+    with av.open(str(painted[0])) as container:
+        stamps = [packet.pts for packet in container.demux(video=0) if packet.pts is not None]
+    assert stamps != sorted(stamps)
+
+
+@given(milliseconds=st.lists(st.integers(0, 7900), min_size=1, max_size=8))
+def test_any_times_in_any_order_give_the_frame_on_screen(painted, milliseconds):
+    path, shown_from = painted
+    times = [ms / 1000 for ms in milliseconds]
+    expected = [bisect_right(shown_from, Fraction(ms, 1000)) - 1 for ms in milliseconds]
+    frames = open_frames(path)
+    cached = CachedFrames(frames, 48)
+    assert read_paint(frames.at(times)).tolist() == expected
+    assert read_paint(cached.at(times)).tolist() == expected
+    assert cached.numbers(times).tolist() == expected
+
+
+def test_each_frame_appears_exactly_at_its_time(painted):
+    path, shown_from = painted
+    pictures = open_frames(path).at([float(time) for time in shown_from])
+    assert (pictures.dtype, pictures.shape[1:]) == (np.uint8, (48, 192, 3))
+    assert read_paint(pictures).tolist() == list(range(len(shown_from)))
+
+
+def test_millisecond_timestamps_do_not_make_a_frame_late(tmp_path):
+    path = write_painted_video(tmp_path / "ntsc.mkv", TIMES["29.97"])
+    numbers = read_paint(open_frames(path).at([float(time) for time in TIMES["29.97"]]))
+    assert numbers.tolist() == list(range(len(numbers)))
+
+
+@pytest.mark.parametrize("time", [-0.1, 8.0, 100.0, float("nan")])
+def test_a_time_outside_the_video_is_refused(tmp_path, time):
+    frames = open_frames(write_painted_video(tmp_path / "short.mp4", TIMES["25"]))
+    assert frames.duration == pytest.approx(8)
+    with pytest.raises(UserError, match=r"no frame at|finite"):
+        frames.at([1.0, time])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})]
+)
+def test_a_cut_off_video_is_refused_on_opening(tmp_path, name, options):
+    path = write_painted_video(tmp_path / name, even_times(25, 20), options=options)
+    cut_off(path)
+    with pytest.raises(UserError, match=rf"{name}.*cut off.*again"):
+        open_frames(path)
+
+
+def test_damage_in_the_middle_is_an_error_and_not_repeated_frames(real_data, tmp_path):
+    data = bytearray((real_data / "clips" / "VID05_32s.mp4").read_bytes())
+    data[1_000_000:1_003_000] = bytes(3000)
+    (tmp_path / "hurt.mp4").write_bytes(data)
+    frames = open_frames(tmp_path / "hurt.mp4")
+    with pytest.raises(UserError, match=r"hurt.mp4.*damaged.*after \d+\.\d s"):
+        frames.at(np.arange(32))
+    assert len(frames.verify()) == 1
+
+
+def test_real_frames_equal_decords(real_data):
+    decord = pytest.importorskip("decord")
+    path = real_data / "clips" / "VID25_current_3s.mp4"
+    reader = decord.VideoReader(str(path))
+    expected = np.stack([reader.next().asnumpy() for _ in range(51)])[[50, 0, 25]].astype(int)
+    assert np.abs(open_frames(path).at([2, 0, 1]) - expected).mean() < 1.5
