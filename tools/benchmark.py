@@ -98,7 +98,7 @@ def stock_loader(clips: list[Path], repeats: int) -> float:
     augment, squash = RandAugment(num_ops=2, magnitude=21), Resize((224, 224), keep_ratio=False)
 
     def load(file: Path) -> torch.Tensor:
-        sample = {"filename": str(file), "modality": "RGB", "frame_inds": np.arange(0, 64, 8)}
+        sample: dict = {"filename": str(file), "modality": "RGB", "frame_inds": np.arange(0, 64, 8)}
         for step in before:
             sample = step(sample)
         changed = augment(torch.from_numpy(np.stack(sample["imgs"])).movedim(-1, 1))

@@ -12,7 +12,7 @@ from mmsurg.apis.demo import STUDENT, TABLE, TEACHER, PhantomRun, train_on_phant
 from mmsurg.engine import Checkpoint, open_dataset
 
 PHANTOM = {"videos": 50, "seconds": 1200, "height": 72, "mp4": False}
-EPOCHS = 8
+TEACHER_EPOCHS, STUDENT_EPOCHS = 8, 6
 REQUIRED_GAIN = 1.5
 # Without cues the student should do no better than the table, give or take chance.
 CHANCE_GAIN = 1.1
@@ -48,8 +48,8 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="of the phantom and of training")
     args = parser.parse_args()
     options = {
-        "train_cfg.max_epochs": EPOCHS,
-        "stages.teacher.options.train_cfg.max_epochs": EPOCHS,
+        "train_cfg.max_epochs": STUDENT_EPOCHS,
+        "stages.teacher.options.train_cfg.max_epochs": TEACHER_EPOCHS,
         "randomness.seed": args.seed,
     }
     checks = {}

@@ -84,7 +84,7 @@ class SurgicalClipDataset(BaseDataset):
             seconds = np.arange(len(labels))[:, None]
             # The last frames of a video's clip fall inside a second, not at its start.
             reach = np.unique(frame_offsets(pictures.kind, num_frames) % 1)
-            has_frame = pictures.has(seconds + reach).all(1)
+            has_frame = np.all(pictures.has(seconds + reach), axis=1)
             times, targets = sampler(np.where(has_frame[:, None], labels, -1))
             lost = int((~has_frame & (labels[:, 0] >= 0)).sum())
             frames = CachedFrames(pictures, size, cache)

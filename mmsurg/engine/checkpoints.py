@@ -51,7 +51,7 @@ class Checkpoint:
             )
         return cls(path, contents, record, file_digest(path))
 
-    def build_model(self) -> nn.Module:
+    def build_model(self) -> Any:
         """The model in eval mode, from this file alone."""
         if self.record is None:
             raise UserError(f"{self.path} was not saved by mmsurg. Give a checkpoint that was.")

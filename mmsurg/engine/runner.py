@@ -43,6 +43,7 @@ class SurgRunner(Runner):
     # Names the run's result in its folder. A stage is told it; any other run works it out.
     key: str | None = None
     _record: dict[str, Any] | None = None
+    optim_wrapper: Any
     _resumed: Checkpoint | None = None
     _seed_was_chosen = False
 
@@ -266,7 +267,7 @@ class SurgRunner(Runner):
     ) -> None:
         """Write atomically, and without mmengine's config text and log, which hold paths."""
         position = {"epoch": self.epoch, "iter": self.iter, "seed": self.cfg.randomness["seed"]}
-        contents = {
+        contents: dict[str, Any] = {
             "meta": {**position, **(meta or {}), "mmsurg": json.dumps(self._record)},
             "state_dict": dict(self.bare_model.state_dict()),
         }

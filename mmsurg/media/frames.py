@@ -17,7 +17,7 @@ def to_microseconds(times: ArrayLike) -> np.ndarray:
     """Whole microseconds, so that 12.32 s compares equal however it was computed."""
     seconds = np.asarray(times, dtype=np.float64)
     if not np.isfinite(seconds).all():
-        raise UserError(f"Times must be finite numbers of seconds, not {times}.")
+        raise UserError(f"Times must be finite numbers of seconds, not {seconds}.")
     return np.rint(seconds * MICROSECONDS).astype(np.int64)
 
 

@@ -33,7 +33,8 @@ def resolve_split(
         file = _split_file(source, str(split), root)
         listed, base, origin = read_json(file), {}, str(file)
 
-    subsets = {subset: [] for subset in SUBSETS} | base | _parse(source, listed, origin)
+    empty: dict[str, list[str]] = {subset: [] for subset in SUBSETS}
+    subsets = empty | base | _parse(source, listed, origin)
     seen: dict[str, str] = {}
     for subset, ids in subsets.items():
         for video_id in ids:

@@ -35,7 +35,7 @@ def state_change_times(
         )
     track = as_multi_label(labels)
     length = len(track)
-    labelled = (track >= 0).all(1, keepdims=True)
+    labelled = np.all(track >= 0, axis=1, keepdims=True)
     on, off = (track == 1) & labelled, (track == 0) & labelled
     taken: list[int] = []
     near = np.zeros(length, bool)
@@ -45,13 +45,13 @@ def state_change_times(
         near[max(time - window, 0) : time + window + 1] = True
 
     for before, after in ((off, on), (on, off)):
-        changes = (_holds(before, -window, 0) & _holds(after, 0, window)).any(1)
+        changes = np.any(_holds(before, -window, 0) & _holds(after, 0, window), axis=1)
         for time in np.flatnonzero(changes[: max(length - window, 0)]).tolist():
             if not near[time]:
                 take(time)
 
     for value, stride in ((on, stride_present), (off, stride_absent)):
-        steady = _holds(value, -window, window + 1).any(1)
+        steady = np.any(_holds(value, -window, window + 1), axis=1)
         for start in range(0, length, stride):
             block = slice(start + window, max(min(start + stride, length) - window, 0))
             free = np.flatnonzero(steady[block] & ~near[block])
