@@ -38,8 +38,9 @@ def read_json(path: Path) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table: dict[str, Any] = {}
         for key, value in pairs:
-            if table.setdefault(key, value) != value:
+            if key in table and table[key] != value:
                 raise UserError(f"{path}: the key {key!r} is given twice. Keep one of them.")
+            table[key] = value
         return table
 
     try:

@@ -16,6 +16,7 @@ fi
 # torchrun would give each process one thread, however many cores there are.
 threads=$(($(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) / processes))
 export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$((threads > 1 ? threads : 1))}
+export MKL_NUM_THREADS=${MKL_NUM_THREADS:-$OMP_NUM_THREADS}
 
 if [[ ${NNODES:-1} == 1 && -z ${PORT:-} ]]; then
     # A free port, so that two runs on one machine do not collide.

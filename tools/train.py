@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Runs mmaction2's own installed train.py. Try --help."""
 
 from mmsurg.upstream.stock_tools import run_stock_tool

@@ -1,7 +1,7 @@
 # A tiny SurgFUTR-TS for `mmsurg phantom cholect50`, trained from random weights on a CPU.
 _base_ = "../surgfutr/ts_cholect50.py"
 
-data = dict(split="split.json", num_frames=4, size=48)
+data = dict(split=dict(name="split.json"), num_frames=4, size=48)
 model = dict(
     backbone=dict(
         embed_dims=96, depth=2, num_heads=3, patch_size=16, drop_path_rate=0.0, pretrained=None

@@ -14,7 +14,7 @@ from mmengine.registry import DefaultScope
 from torch import nn
 
 from mmsurg.datasets import SurgicalClipDataset
-from mmsurg.engine.settings import MISSING, flatten, lookup
+from mmsurg.engine.settings import flatten, lookup
 from mmsurg.errors import UserError, listing
 from mmsurg.files import file_digest
 from mmsurg.media.shrink import SHRINK_METHOD
@@ -43,7 +43,7 @@ class Checkpoint:
     def read(cls, location: str | Path) -> Self:
         path = local_copy(location)
         contents = read_weight_file(path)
-        text = contents.get("meta", {}).get("mmsurg")
+        text = lookup(contents, "meta.mmsurg", None)
         record = json.loads(text) if text else None
         if record and record["format"] > FORMAT_VERSION:
             raise UserError(
@@ -79,7 +79,7 @@ class Checkpoint:
             for name, value in flatten(saved)
             if (only is None or name.split(".")[0] in only)
             and _TRAINING_ONLY.isdisjoint(name.split("."))
-            and lookup(own, name) not in (value, *([MISSING] if value is None else []))
+            and lookup(own, name, None) != value
         ]
         if changes:
             raise UserError(
@@ -93,6 +93,14 @@ class Checkpoint:
                 f"{self.path} was trained on the classes {listing(self.record['task']['classes'])}"
                 f", but the data has {listing(dataset.metainfo['classes'])}. Use its own dataset "
                 "and data.track, or take only its backbone with model.backbone.pretrained."
+            )
+
+    def require_sampling(self, dataset: SurgicalClipDataset) -> None:
+        if self.record and self.record["sampling"].keys().isdisjoint(dataset.picture_kinds):
+            raise UserError(
+                f"{self.path} was trained on {listing(self.record['sampling'])}, whose frames are "
+                f"spaced unlike those of {listing(dataset.picture_kinds)}. Give this run the same "
+                "pictures (data.prefer, data.videos)."
             )
 
     def require_unseen(self, dataset: SurgicalClipDataset) -> None:

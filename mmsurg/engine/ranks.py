@@ -30,9 +30,9 @@ def on_main(work: Callable[[], Result]) -> Result:
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Keep other runs out of `folder`, first waiting for any that is in it."""
-    lock = FileLock(folder / "lock")
+def holding(file: Path) -> Iterator[None]:
+    """Hold the lock `file`, first waiting for any other run that has it."""
+    lock, folder = FileLock(file), file.parent
 
     def try_lock() -> bool:
         folder.mkdir(parents=True, exist_ok=True)

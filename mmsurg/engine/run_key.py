@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import Config
+from mmengine.dist import get_world_size
 
 from mmsurg.engine.checkpoints import Checkpoint
 from mmsurg.engine.settings import flatten
 from mmsurg.files import digest_of, file_digest
+from mmsurg.models.weights import is_url
 
 # Every other setting counts. Data counts by its contents, and stages by their weights.
 _WITHOUT_EFFECT = (
@@ -25,14 +27,14 @@ _WITHOUT_EFFECT = (
 )
 
 
-def weight_sources(cfg: Config) -> dict[str, Path]:
-    """The local files that initial weights come from, by the name of their setting."""
+def weight_sources(cfg: Config) -> dict[str, str]:
+    """The files and URLs that initial weights come from, by the name of their setting."""
     return {
-        name: path
+        name: value
         for name, value in flatten({"model": cfg.model, "load_from": cfg.get("load_from")})
         if name.endswith(("pretrained", "init_cfg.checkpoint", "load_from"))
         and isinstance(value, str)
-        and (path := Path(value).expanduser()).is_file()
+        and (is_url(value) or Path(value).expanduser().is_file())
     }
 
 
@@ -45,6 +47,10 @@ def run_key(cfg: Config, datasets: Iterable[Any], stages: Mapping[str, Checkpoin
         and not (value is False and name.startswith("randomness."))
         and not any(fnmatch(name, pattern) for pattern in _WITHOUT_EFFECT)
     }
-    settings |= {name: file_digest(path) for name, path in weight_sources(cfg).items()}
+    for name, source in weight_sources(cfg).items():
+        if not is_url(source):
+            settings[name] = file_digest(Path(source).expanduser())
+    if settings.get("auto_scale_lr.enable"):
+        settings["processes"] = get_world_size()
     parents = {name: stage.digest for name, stage in stages.items()}
     return digest_of([settings, [dataset.digest for dataset in datasets], parents])[:12]

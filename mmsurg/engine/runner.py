@@ -20,10 +20,16 @@ from torch import nn
 
 from mmsurg.engine.checkpoints import Checkpoint, make_record
 from mmsurg.engine.hooks import AfterStepHook
-from mmsurg.engine.ranks import on_main
+from mmsurg.engine.ranks import holding, on_main
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.run_key import run_key, weight_sources
-from mmsurg.engine.settings import loader_settings, loops_with_videos, model_settings, open_dataset
+from mmsurg.engine.settings import (
+    loader_settings,
+    lookup,
+    loops_with_videos,
+    model_settings,
+    open_dataset,
+)
 from mmsurg.engine.stages import ensure_stages, stages_of_resumed_run
 from mmsurg.errors import UserError
 from mmsurg.files import atomic_path
@@ -41,7 +47,7 @@ class SurgRunner(Runner):
     """mmengine's runner, with checks before training, stages, and self-describing checkpoints."""
 
     # Names the run's result in its folder. A stage is told it; any other run works it out.
-    key: str | None = None
+    _key: str | None = None
     _record: dict[str, Any] | None = None
     optim_wrapper: Any
     _resumed: Checkpoint | None = None
@@ -53,12 +59,14 @@ class SurgRunner(Runner):
         if stock_arguments() is not None:
             sys.excepthook = _report_without_traceback
         repair_work_dir(cfg)
-        seed = chosen_seed(cfg)
+        # A stage's settings are final: its key was made from them.
+        key = cfg.pop("stage_key", None)
+        seed = lookup(cfg, "randomness.seed", None) if key else chosen_seed(cfg)
         cfg.randomness = dict(
             cfg.get("randomness") or {}, seed=DEFAULT_SEED if seed is None else seed
         )
         runner = super().from_cfg(cfg)
-        runner._seed_was_chosen = seed is not None
+        runner._key, runner._seed_was_chosen = key, seed is not None
         runner.register_hook(StepSeedHook())
         runner.register_hook(AfterStepHook())
         return runner
@@ -75,18 +83,18 @@ class SurgRunner(Runner):
         return super().build_model(model_settings(self.cfg))
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        unused = self.cfg.get("find_unused_parameters", False)
-        default = {"type": "mmaction.AnyDeviceDataParallel", "broadcast_buffers": False}
-        return super().wrap_model(
-            model_wrapper_cfg or default | {"find_unused_parameters": unused}, model
-        )
+        default = {
+            "type": "mmaction.AnyDeviceDataParallel",
+            "find_unused_parameters": self.cfg.get("find_unused_parameters", False),
+        }
+        return super().wrap_model(model_wrapper_cfg or default, model)
 
     def train(self) -> nn.Module:
         folder = RunFolder(Path(self.work_dir))
-        self._prepare_training(folder)
-        with self._stopping_workers():
+        with holding(folder.path / "run.lock"), self._stopping_workers():
+            self._prepare_training(folder)
             model = super().train()
-        on_main(lambda: self._mark_finished(folder))
+            on_main(lambda: self._mark_finished(folder))
         return model
 
     def _prepare_training(self, folder: RunFolder) -> None:
@@ -111,8 +119,8 @@ class SurgRunner(Runner):
             model_settings(self.cfg), used["train"], used.get("val"), stages, ancestors
         )
         # A resumed run may have had other settings, so only a stage can vouch for its key.
-        if self.key is None and resumed is None:
-            self.key = on_main(lambda: run_key(self.cfg, used.values(), stages))
+        if self._key is None and resumed is None:
+            self._key = on_main(lambda: run_key(self.cfg, used.values(), stages))
         for loop, dataset in used.items():
             self._attach(loop, dataset)
         for module in self.bare_model.modules():
@@ -211,6 +219,7 @@ class SurgRunner(Runner):
     def _use_stage(self, name: str, checkpoint: Checkpoint, datasets: dict[str, Any]) -> None:
         checkpoint.require_classes(datasets["train"])
         checkpoint.require_model(model_settings(self.cfg), only=("num_frames", "size"))
+        checkpoint.require_sampling(datasets["train"])
         for dataset in datasets.values():
             checkpoint.require_unseen(dataset)
         model = checkpoint.build_model()
@@ -228,12 +237,12 @@ class SurgRunner(Runner):
         continues_here = resumed is not None and resumed.path.parent.samefile(folder.path)
         if not continues_here and (earlier := folder.set_aside()):
             self.logger.info(f"Moved the checkpoints of an earlier run to {earlier}")
-        folder.mark_unfinished()
+        folder.begin()
         folder.set_stage_paths({name: stage.path for name, stage in stages.items()})
 
     def _mark_finished(self, folder: RunFolder) -> None:
         if result := folder.chosen():
-            folder.mark_finished(self.key or "", result)
+            folder.mark_finished(self._key or "", result)
             self.logger.info(f"Training finished. The checkpoint to use is {result}")
 
     def _init_model_weights(self) -> None:

@@ -25,10 +25,10 @@ def flatten(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield prefix, settings
 
 
-def lookup(settings: Any, dotted: str) -> Any:
+def lookup(settings: Any, dotted: str, default: Any = MISSING) -> Any:
     for key in dotted.split("."):
         if not isinstance(settings, Mapping | Config) or key not in settings:
-            return MISSING
+            return default
         settings = settings[key]
     return settings
 
@@ -77,9 +77,9 @@ def loader_settings(cfg: Config, loop: str, dataset: Any) -> dict[str, Any]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     spare = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
     settings["num_workers"] = max(min(settings.get("num_workers", 0), spare), 0)
-    settings["persistent_workers"] = settings["num_workers"] > 0 and settings.get(
-        "persistent_workers", True
-    )
+    settings.setdefault("persistent_workers", True)
+    if settings["num_workers"] == 0:
+        settings |= {"persistent_workers": False, "prefetch_factor": None}
     settings.setdefault("pin_memory", torch.cuda.is_available())
     return settings
 

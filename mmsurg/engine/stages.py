@@ -25,7 +25,7 @@ DEFAULT_STAGES_DIR = "work_dirs/stages"
 _STAGE_KEYS = ("config", "hand_down", "options", "checkpoint")
 # How a run is launched and watched. Every stage follows its user in these.
 _LAUNCH_SETTINGS = (
-    *("launcher", "env_cfg", "stages_dir", "optim_wrapper.loss_scale"),
+    *("launcher", "env_cfg", "stages_dir", "optim_wrapper.loss_scale", "auto_scale_lr.enable"),
     *("log_level", "default_hooks.progress"),
 )
 
@@ -40,8 +40,8 @@ def stages_of_resumed_run(cfg: Config, resumed: Checkpoint) -> dict[str, Checkpo
     remembered = on_main(RunFolder(resumed.path.parent).stage_paths)
     stages = {}
     for name, digest in (resumed.record or {}).get("stages", {}).items():
-        given = lookup(cfg, f"stages.{name}.checkpoint")
-        path = remembered.get(name) if given in (None, MISSING) else Path(given).expanduser()
+        given = lookup(cfg, f"stages.{name}.checkpoint", None)
+        path = Path(given).expanduser() if given else remembered.get(name)
         stage = _read(path) if path and on_main(path.is_file) else None
         if stage is None or stage.digest != digest:
             raise UserError(
@@ -95,7 +95,7 @@ def _ensure(cfg: Config, name: str) -> Path:
 
     result = on_main(lambda: folder.result(key))
     if result is None:
-        with holding(folder.path):
+        with holding(folder.path / "stage.lock"):
             result = on_main(lambda: folder.result(key) or _adopt(child, folder, key))
             if result is None:
                 return _train(name, child, folder, key)
@@ -117,15 +117,12 @@ def _adopt(child: Config, folder: RunFolder, key: str) -> Path | None:
 
 
 def _train(name: str, child: Config, folder: RunFolder, key: str) -> Path:
-    child.work_dir = str(folder.path)
+    child.work_dir, child.stage_key = str(folder.path), key
     if unfinished := on_main(folder.latest):
         child.resume, child.load_from = True, str(unfinished)
     _log(f"Stage {name}: {'resuming' if unfinished else 'training'} it first, in {folder.path}.")
     with nested_run():
-        runner = RUNNERS.build(child)
-        runner.key = key
-        runner.train()
-    del runner
+        RUNNERS.build(child).train()
     # A runner is full of reference cycles, and holds GPU memory.
     gc.collect()
     result = on_main(lambda: folder.result(key))

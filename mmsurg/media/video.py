@@ -29,9 +29,7 @@ class VideoFile(Frames):
         with self._open() as (container, stream):
             first = next(container.decode(stream), None)
             if first is None or first.pts is None or stream.time_base is None:
-                raise UserError(
-                    f"{path}: no frames with timestamps. Put the video in an MP4 container."
-                )
+                raise self._untimed(0)
             self._first_pts: int = first.pts
             self._tick: Fraction = stream.time_base
         self.duration = self._measure_duration()
@@ -88,8 +86,10 @@ class VideoFile(Frames):
                 container.seek(self._first_pts + int(start / self._tick), stream=stream)
             try:
                 for frame in container.decode(stream):
-                    if frame.is_corrupt or frame.pts is None or self._seconds(frame.pts) < time:
+                    if frame.is_corrupt:
                         raise self._damaged(time)
+                    if frame.pts is None or self._seconds(frame.pts) < time:
+                        raise self._untimed(time)
                     time = self._seconds(frame.pts)
                     yield time, frame
             except av.FFmpegError as error:
@@ -118,13 +118,16 @@ class VideoFile(Frames):
         return duration
 
     def _promised_duration(self, container: InputContainer, stream: VideoStream) -> float:
+        # FFmpeg shortens a cut AVI's duration to match, but leaves its count of frames.
+        if container.format.name == "avi":
+            return float(stream.frames * self._tick)
         if stream.duration:
             return float(stream.duration * self._tick)
         # Matroska gives each track's end in a tag, and the container's may be the sound's.
         if tag := stream.metadata.get("DURATION"):
             end = float(np.dot([float(part) for part in tag.split(":")], [3600, 60, 1]))
         else:
-            end = (container.duration or 0) / av.time_base
+            end = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
         return end - float(self._first_pts * self._tick)
 
     def _seconds(self, pts: int) -> float:
@@ -134,6 +137,12 @@ class VideoFile(Frames):
         return UserError(
             f"{self.path}: the video is damaged or cut off after {time:.1f} s. "
             "Copy or download it again."
+        )
+
+    def _untimed(self, time: float) -> UserError:
+        return UserError(
+            f"{self.path}: the frames' timestamps are missing or out of order after {time:.1f} s. "
+            "Convert the video, as with: ffmpeg -i FILE -crf 18 NEW.mp4"
         )
 
     @contextmanager

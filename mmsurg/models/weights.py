@@ -11,6 +11,7 @@ from mmengine.runner import CheckpointLoader
 from torch import Tensor, nn
 
 from mmsurg.errors import UserError, listing
+from mmsurg.files import digest_of
 
 
 def is_url(location: str | Path) -> bool:
@@ -22,7 +23,9 @@ def local_copy(location: str | Path) -> Path:
     if not is_url(location):
         return Path(location).expanduser()
     url = str(location)
-    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    # The digest keeps apart two addresses that end in the same name.
+    name = f"{digest_of(url)[:8]}-{Path(urlparse(url).path).name}"
+    path = Path(torch.hub.get_dir(), "checkpoints", name)
     if not path.is_file():
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

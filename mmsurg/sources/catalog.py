@@ -20,8 +20,8 @@ def get_source(name: str) -> Source:
 
 def dataset_root(name: str, root: str | Path | None = None) -> Path:
     """`root`, or else `$MMSURG_DATA/name`. It must exist."""
-    default = Path(os.environ.get("MMSURG_DATA") or "data") / name.lower()
-    folder = Path(root or default).expanduser()
+    datasets = Path(os.environ.get("MMSURG_DATA") or "data").expanduser()
+    folder = Path(root).expanduser() if root else child(datasets, name.lower())
     if not folder.is_dir():
         raise UserError(
             f"{folder}: no such dataset folder. Put {name} there, set MMSURG_DATA to the folder "

@@ -82,7 +82,8 @@ def _cholec80_videos(root: Path) -> Path:
     root = root.absolute()
     # The last place is beside a dataset that has a wrapper folder.
     places = [root, root.parent, *([root.parent.parent] if _is_wrapper(root) else [])]
-    found = (folder for place in places if (folder := place / "cholec80").is_dir())
+    folders = (place / name for place in places for name in ("cholec80", "Cholec80"))
+    found = (folder for folder in folders if folder.is_dir())
     return find_folder(next(found, root.parent / "cholec80"), "videos")
 
 

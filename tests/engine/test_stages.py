@@ -104,6 +104,7 @@ def test_a_path_replaces_the_stage(phantom, trained):
     [
         ("teacher", {"model.neck.num_clusters": 6}, "num_clusters 4, not 6"),
         ("teacher", {"data.num_frames": 8}, "data.num_frames=4"),
+        ("teacher", {"data.prefer": "images"}, "trained on video"),
         ("student", {}, "not a SurgFUTRTeacher"),
     ],
 )

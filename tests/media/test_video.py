@@ -83,6 +83,20 @@ def test_a_cut_off_video_is_refused_on_opening(tmp_path, name, options):
         open_frames(path)
 
 
+def test_an_avi_is_read_if_whole_and_refused_if_cut_off(tmp_path):
+    path = write_painted_video(tmp_path / "a.avi", even_times(25, 20), x264="bframes=0")
+    assert read_paint(open_frames(path).at([19, 3])).tolist() == [475, 75]
+    cut_off(path, 0.4)
+    with pytest.raises(UserError, match="cut off at"):
+        open_frames(path)
+
+
+def test_a_container_that_loses_the_order_of_b_frames_is_refused(tmp_path):
+    frames = open_frames(write_painted_video(tmp_path / "a.avi", even_times(25, 2)))
+    with pytest.raises(UserError, match=r"out of order.*ffmpeg"):
+        frames.at([0, 1])
+
+
 def test_damage_in_the_middle_is_an_error_and_not_repeated_frames(real_data, tmp_path):
     data = bytearray((real_data / "clips" / "VID05_32s.mp4").read_bytes())
     data[1_000_000:1_003_000] = bytes(3000)

@@ -55,7 +55,7 @@ def test_the_wheel_alone_serves_mmaction2s_installed_scripts(phantom, tmp_path):
     Path("configs/mine.py").write_text(
         '_base_ = "surgfutr/ts_cholect50.py"\nrandomness = dict(seed=1)'
     )
-    options = as_arguments(tiny_options(phantom))
+    options = as_arguments(tiny_options(phantom) | {"stages.teacher.options.randomness.seed": 2})
     run(train_py, "configs/mine.py", "--amp", "--seed", 7, *options, env=env)
     longer = run(
         train_py,
@@ -70,6 +70,7 @@ def test_the_wheel_alone_serves_mmaction2s_installed_scripts(phantom, tmp_path):
     assert "Resumed after epoch 1" in longer.stdout
     checkpoint = "work_dirs/configs/mine/epoch_2.pth"
     assert torch.load(checkpoint)["meta"]["seed"] == 7
+    assert torch.load(next(Path("work_dirs/stages").glob("*/best.pth")))["meta"]["seed"] == 2
     tested = run(test_py, "configs/mine.py", checkpoint, "--dump", "raw.pkl", *options, env=env)
     assert "state_change/mAP" in tested.stdout and Path("raw.pkl").is_file()
 

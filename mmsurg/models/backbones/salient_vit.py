@@ -110,8 +110,5 @@ def _saliency(query: Tensor, key: Tensor) -> Tensor:
 
 def _backbone_weights(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """The ViT's own tensors from a recognizer's checkpoint, or from a bare one."""
-    inner = {
-        k.removeprefix("backbone."): v for k, v in weights.items() if k.startswith("backbone.")
-    }
-    unused = ("pos_embed", "fc_norm.", "norm.")
-    return {key: value for key, value in (inner or weights).items() if not key.startswith(unused)}
+    bare = {key.removeprefix("backbone."): value for key, value in weights.items()}
+    return {key: bare[key] for key in bare if key.startswith(("patch_embed.", "blocks."))}
