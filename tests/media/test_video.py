@@ -86,7 +86,7 @@ def test_a_cut_off_video_is_refused_on_opening(tmp_path, name, options):
 def test_an_avi_is_read_if_whole_and_refused_if_cut_off(tmp_path):
     path = write_painted_video(tmp_path / "a.avi", even_times(25, 20), x264="bframes=0")
     assert read_paint(open_frames(path).at([19, 3])).tolist() == [475, 75]
-    cut_off(path, 0.4)
+    cut_off(path, 0.2)
     with pytest.raises(UserError, match="cut off at"):
         open_frames(path)
 

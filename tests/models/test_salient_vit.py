@@ -45,6 +45,18 @@ def test_tokens_and_saliency_equal_mmaction2s(shape, frames, size):
     torch.testing.assert_close(tokens.saliency.flatten(1), saliency, rtol=1e-3, atol=1e-7)
 
 
+def test_bf16_stays_close_to_float32():
+    zoo_file("zoo.pth", **SMALL)
+    model, clips = (
+        SalientVideoViT(pretrained="zoo.pth", **SMALL).eval(),
+        torch.randn(2, 3, 4, 32, 32),
+    )
+    model.init_weights()
+    expected = model(clips)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(model(clips), expected, rtol=0.03, atol=0.05)
+
+
 @pytest.mark.parametrize("change", [dict(depth=1), dict(depth=3), dict(embed_dims=48)])
 def test_weights_of_another_model_are_refused(change):
     zoo_file("other.pth", **SMALL | change)

@@ -1,6 +1,7 @@
 """The VideoMAEv2 ViT, giving its tokens and how much attention each one draws."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import lru_cache, reduce
 
 import torch
 import torch.nn.functional as F
@@ -64,8 +65,7 @@ class SalientVideoViT(VisionTransformer):
         x = x.flatten(1, 3) + _positions(grid.numel(), self.embed_dims, x.device)
         for block in self.blocks:
             query, key, value = _project(block.attn, block.norm1(x))
-            mixed = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-            x = x + block.drop_path(block.attn.proj(mixed))
+            x = x + block.drop_path(block.attn.proj(_attend(query, key, value)))
             x = x + block.drop_path(block.mlp(block.norm2(x)))
         return Tokens(x.unflatten(1, grid), _saliency(query, key).unflatten(1, grid))
 
@@ -96,15 +96,26 @@ def _project(attention: Attention, x: Tensor) -> tuple[Tensor, ...]:
     return projected.unflatten(-1, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4).unbind()
 
 
+def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """[B, N, heads * channels]."""
+    # On a CPU, torch's fused attention is the faster in float32 and by far the slower in bf16.
+    if query.is_cpu and query.dtype == torch.bfloat16:
+        heads = zip(_attention_maps(query, key), value.unbind(1), strict=True)
+        return torch.cat([attention @ values for attention, values in heads], -1)
+    return F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+
+
+def _attention_maps(query: Tensor, key: Tensor) -> Iterator[Tensor]:
+    """[B, N, N] for each head in turn: all at once, they would not fit the processor's cache."""
+    for queries, keys in zip(query.unbind(1), key.unbind(1), strict=True):
+        yield ((queries * queries.shape[-1] ** -0.5) @ keys.mT).softmax(-1)
+
+
 @torch.no_grad()
 @in_float32
 def _saliency(query: Tensor, key: Tensor) -> Tensor:
     """[B, N]: attention's mean over heads and maximum over queries, scaled to sum 1."""
-    query = query * query.shape[-1] ** -0.5
-    # Head by head, so that only one N x N map a clip is in memory beside the sum.
-    total = (query[:, 0] @ key[:, 0].mT).softmax(-1)
-    for head in range(1, query.shape[1]):
-        total += (query[:, head] @ key[:, head].mT).softmax(-1)
+    total = reduce(Tensor.add_, _attention_maps(query, key))
     return F.normalize(total.amax(1), p=1, dim=-1)
 
 
