@@ -97,3 +97,13 @@ def test_a_newer_format_and_a_cut_file_are_refused(trained):
     cut_off(Path(shutil.copy(trained.student, "cut.pth")))
     with pytest.raises(UserError, match=r"cut\.pth.*cut off"):
         Checkpoint.read("cut.pth")
+
+
+def test_a_format_1_file_still_opens_and_predicts_as_it_did():
+    """The file is a tiny student trained on a phantom. It must never be made again."""
+    saved = Checkpoint.read(Path(__file__).with_name("format_1.pth"))
+    clips = torch.arange(3 * 4 * 32 * 32.0).sqrt().sin().view(1, 1, 3, 4, 32, 32)
+    assert saved.record["format"] == 1
+    assert saved.build_model()(clips)[0, 0].tolist() == pytest.approx(
+        [-0.22238, 0.07695, 0.43768, -0.46169], abs=1e-4
+    )

@@ -62,7 +62,7 @@ class SalientVideoViT(VisionTransformer):
         """Tokens for clips [B, 3, T, H, W]."""
         x = self._embed_patches(clips)
         grid = x.shape[1:4]
-        x = x.flatten(1, 3) + _positions(grid.numel(), self.embed_dims, x.device)
+        x = x.flatten(1, 3) + position_code(grid.numel(), self.embed_dims, x.device)
         for block in self.blocks:
             query, key, value = _project(block.attn, block.norm1(x))
             x = x + block.drop_path(block.attn.proj(_attend(query, key, value)))
@@ -85,7 +85,7 @@ class SalientVideoViT(VisionTransformer):
 
 
 @lru_cache(maxsize=8)
-def _positions(count: int, width: int, device: torch.device) -> Tensor:
+def position_code(count: int, width: int, device: torch.device) -> Tensor:
     return get_sinusoid_encoding(count, width).to(device)
 
 
