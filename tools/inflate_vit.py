@@ -26,7 +26,7 @@ RENAMED = {
 
 
 def inflate(image_weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for key, value in image_weights.items():
         if any(part in key for part in WRITES_TO_STREAM):
             value = STREAM_SCALE * value
