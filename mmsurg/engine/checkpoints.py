@@ -6,6 +6,7 @@ docs/formats.md describes the record. It is JSON, with no path and no name of a 
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from mmengine.registry import DefaultScope
 from torch import nn
 
 from mmsurg.datasets import SurgicalClipDataset
+from mmsurg.engine.ranks import on_main
 from mmsurg.engine.settings import flatten, lookup
 from mmsurg.errors import UserError, listing
 from mmsurg.files import file_digest
@@ -28,6 +30,7 @@ _WEIGHT_SOURCES = {"pretrained", "init_cfg"}
 # These shape training and not predictions, so a config may differ from a checkpoint in them.
 _TRAINING_ONLY = {"loss_weights", "drop_path_rate", "ema_momentum", "top_k", "distill_temperature"}
 _SET_IN_DATA = {"num_frames", "size"}
+_LEAKS = {("trained", "val"), ("trained", "test"), ("chosen", "test")}
 
 
 @dataclass(frozen=True)
@@ -103,20 +106,23 @@ class Checkpoint:
                 "pictures (data.prefer, data.videos)."
             )
 
-    def require_unseen(self, dataset: SurgicalClipDataset) -> None:
+    def require_unseen(self, *datasets: SurgicalClipDataset) -> None:
         """Refuse to score videos that shaped these weights, unless the subset says "train"."""
-        if self.record is None or dataset.subset == "train":
-            return
-        used = {"trained": self.record["trained_on"]}
-        if dataset.subset == "test":
-            used["chosen"] = self.record["chosen_on"]
-        for use, digests in used.items():
+        for dataset, use in product(datasets, ("trained", "chosen")):
+            if self.record is None or (use, dataset.subset) not in _LEAKS:
+                continue
+            digests = self.record[f"{use}_on"]
             if seen := [key for key, v in dataset.videos.items() if v.surgery.digest in digests]:
                 raise UserError(
                     f"{self.path} or an ancestor was {use} on {listing(seen)}, so they cannot be "
                     f"{dataset.subset} videos. Use the split that it was trained with (data.split)"
                     ". To score training videos, set test_dataloader.dataset.subset=train."
                 )
+
+
+def read_on_main(location: str | Path) -> Checkpoint:
+    """The checkpoint on every rank, though only rank 0 need have the file."""
+    return on_main(lambda: Checkpoint.read(location))
 
 
 def make_record(

@@ -52,10 +52,11 @@ class RunFolder:
         marker = {"key": key, "result": result.name, "sha256": file_digest(result)}
         write_json(self.path / "finished.json", {"format": FORMAT_VERSION, **marker})
 
-    def begin(self) -> None:
+    def begin(self, stages: dict[str, Path]) -> None:
         """Mark the run unfinished, and remove any checkpoint that a kill left half written."""
         for file in (self.path / "finished.json", *self.path.glob(".????????.*.pth")):
             file.unlink(missing_ok=True)
+        self.set_stage_paths(stages)
 
     def result(self, key: str) -> Path | None:
         """The checkpoint of a finished run with this key."""

@@ -11,7 +11,7 @@ from mmaction.registry import RUNNERS
 from mmengine import Config
 from mmengine.logging import print_log
 
-from mmsurg.engine.checkpoints import Checkpoint
+from mmsurg.engine.checkpoints import Checkpoint, read_on_main
 from mmsurg.engine.nesting import nested_run
 from mmsurg.engine.ranks import holding, on_main
 from mmsurg.engine.run_folder import RunFolder
@@ -32,7 +32,7 @@ _LAUNCH_SETTINGS = (
 
 def ensure_stages(cfg: Config) -> dict[str, Checkpoint]:
     """The checkpoint of each of the config's stages, training those that are missing."""
-    return {name: _read(_ensure(cfg, name)) for name in cfg.get("stages") or {}}
+    return {name: read_on_main(_ensure(cfg, name)) for name in cfg.get("stages") or {}}
 
 
 def stages_of_resumed_run(cfg: Config, resumed: Checkpoint) -> dict[str, Checkpoint]:
@@ -42,7 +42,7 @@ def stages_of_resumed_run(cfg: Config, resumed: Checkpoint) -> dict[str, Checkpo
     for name, digest in (resumed.record or {}).get("stages", {}).items():
         given = lookup(cfg, f"stages.{name}.checkpoint", None)
         path = Path(given).expanduser() if given else remembered.get(name)
-        stage = _read(path) if path and on_main(path.is_file) else None
+        stage = read_on_main(path) if path and on_main(path.is_file) else None
         if stage is None or stage.digest != digest:
             raise UserError(
                 f"{resumed.path} was trained with another {name} than {path or 'any found'}, or "
@@ -130,10 +130,6 @@ def _train(name: str, child: Config, folder: RunFolder, key: str) -> Path:
         raise UserError(f"The stage {name} saved nothing. Give it default_hooks.checkpoint.")
     _log(f"Stage {name}: finished, with the result {result}.")
     return result
-
-
-def _read(path: Path) -> Checkpoint:
-    return on_main(lambda: Checkpoint.read(path))
 
 
 def _log(message: str) -> None:

@@ -79,6 +79,39 @@ def test_without_the_step_seed_a_resumed_run_drifts(phantom, monkeypatch):
         assert_same_weights("whole/epoch_2.pth", "resumed/epoch_2.pth")
 
 
+def test_a_run_resumed_with_another_batch_size_finishes_its_schedule(phantom):
+    train(tiny_config(phantom, "s", {"train_dataloader.batch_size": 8}))
+    longer = {"resume": True, "train_dataloader.batch_size": 1}
+    last = train(tiny_config(phantom, "s", longer, epochs=2)).with_name("epoch_2.pth")
+    assert torch.load(last)["optimizer"]["param_groups"][0]["lr"] < 2e-6
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"randomness.seed": 1}, "--seed 0"), ({"data.clip_sampler.window": 2}, "other clips")],
+)
+def test_a_run_is_not_resumed_as_another_one(phantom, change, message):
+    train(tiny_config(phantom, "s"))
+    with pytest.raises(UserError, match=message):
+        train(tiny_config(phantom, "s", {"resume": True} | change, epochs=2))
+
+
+def test_a_run_without_validation_videos_gives_its_last_epoch(phantom):
+    cfg = tiny_config(
+        phantom, options=dict.fromkeys(["val_cfg", "val_dataloader", "val_evaluator"])
+    )
+    cfg.data.split = {"train": [1, 2, 8]}
+    assert train(cfg).name == "epoch_1.pth"
+
+
+def test_stock_hooks_still_work(phantom):
+    cfg = tiny_config(phantom, "s", {"custom_hooks": [dict(type="EMAHook")]})
+    cfg.default_hooks.checkpoint = dict(type="CheckpointHook", interval=1)
+    checkpoint = train(cfg)
+    assert "ema_state_dict" in torch.load(checkpoint)
+    assert evaluate(cfg, checkpoint)["state_change/mAP"] > 0
+
+
 def test_a_second_run_in_a_folder_loses_nothing(phantom):
     first = train(tiny_config(phantom, "s"))
     kept = first.read_bytes()

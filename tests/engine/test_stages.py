@@ -75,7 +75,8 @@ def test_a_killed_stage_goes_on_where_it_stopped(phantom, capsys):
     with pytest.raises(KeyboardInterrupt):
         teacher_of(phantom, options)
     Path("flag").unlink()
-    resumed = teacher_of(phantom, options)
+    resumed = teacher_of(phantom, options | {"resume": True})
+    assert resumed != unbroken
     assert "Stage teacher: resuming" in capsys.readouterr().out
     assert_same_weights(unbroken.with_name("epoch_2.pth"), resumed.with_name("epoch_2.pth"))
 

@@ -1,0 +1,87 @@
+"""Bringing a model together with its data, first weights and stages, refusing what does not fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mmengine import Config, MMLogger
+from mmengine.dist import broadcast
+
+from mmsurg.datasets import SurgicalClipDataset
+from mmsurg.engine.checkpoints import Checkpoint
+from mmsurg.engine.ranks import on_main
+from mmsurg.engine.run_key import weight_sources
+from mmsurg.engine.settings import model_settings, open_dataset
+from mmsurg.errors import UserError
+from mmsurg.upstream.wiped_timm_weights import protect_timm_weights
+
+Datasets = Mapping[str, SurgicalClipDataset]
+
+
+def open_for_model(
+    cfg: Config, loop: str, model: Any, trained: Checkpoint | None
+) -> SurgicalClipDataset:
+    """The dataset of `loop`, for a model that is new or was `trained` already."""
+    sampling = trained.record["sampling"] if trained and trained.record else None
+    # A model goes on seeing frames spaced as in its training, though videos have turned up.
+    from_images = sampling is not None and "video" not in sampling
+    dataset = open_dataset(cfg, loop, **({"prefer": "images"} if from_images else {}))
+    logger = MMLogger.get_current_instance()
+    logger.info(dataset.describe())
+    if sampling and "images" not in sampling and "images" in dataset.picture_kinds:
+        logger.warning("The model was trained on video, but some frames are 1 fps images.")
+    count = len(dataset.metainfo["classes"])
+    if getattr(getattr(model, "cls_head", None), "num_classes", count) != count:
+        raise UserError(
+            f"{cfg.filename}: the data has {count} classes. Set model.cls_head.num_classes={count}."
+        )
+    return dataset
+
+
+def set_first_weights(
+    cfg: Config, model: Any, start: Checkpoint | None, datasets: Datasets
+) -> list[Checkpoint]:
+    """Load `start` or initialise the model. Returns the checkpoints that the weights come from."""
+    if start:
+        start.require_classes(datasets["train"])
+        start.load_into(model)
+        ancestors = [start]
+    else:
+        protect_timm_weights(model)
+        on_main(model.init_weights)
+        for tensor in model.state_dict().values():
+            broadcast(tensor)
+        ancestors = on_main(lambda: [Checkpoint.read(s) for s in weight_sources(cfg).values()])
+    for checkpoint in ancestors:
+        checkpoint.require_unseen(*datasets.values())
+    return ancestors
+
+
+def require_resumable(cfg: Config, checkpoint: Checkpoint, train: SurgicalClipDataset) -> None:
+    instead = "start from these weights with --cfg-options load_from=FILE."
+    if checkpoint.record is None or "optimizer" not in checkpoint.contents:
+        raise UserError(
+            f"{checkpoint.path} holds no run to resume. Resume from an epoch_N.pth, or {instead}"
+        )
+    checkpoint.require_model(model_settings(cfg))
+    if checkpoint.record["data"] != train.digest:
+        raise UserError(
+            f"{checkpoint.path} was trained on other clips, labels or pictures. Resume with its "
+            f"own data options, or {instead}"
+        )
+
+
+def hand_over_stage(
+    cfg: Config, model: Any, name: str, checkpoint: Checkpoint, datasets: Datasets
+) -> None:
+    checkpoint.require_classes(datasets["train"])
+    checkpoint.require_model(model_settings(cfg), only=("num_frames", "size"))
+    checkpoint.require_sampling(datasets["train"])
+    checkpoint.require_unseen(*datasets.values())
+    stage_model = checkpoint.build_model()
+    try:
+        model.use_stage(name, stage_model)
+    except UserError as error:
+        raise UserError(
+            f"{checkpoint.path} does not fit as the {name}: {error}. Give one trained with this "
+            f"config's settings, or leave stages.{name}.checkpoint unset to train one."
+        ) from error
