@@ -17,8 +17,8 @@ train_dataloader = dict(
     num_workers=0,
     dataset=dict(pipeline=[dict(type="LoadClipFrames"), dict(type="PackClips")]),
 )
-val_dataloader = dict(batch_size=48, num_workers=0)
-test_dataloader = dict(batch_size=48, num_workers=0)
+val_dataloader = dict(batch_size=64, num_workers=0)
+test_dataloader = dict(batch_size=64, num_workers=0)
 train_cfg = dict(max_epochs=12)
 optim_wrapper = dict(optimizer=dict(lr=5e-4))
 default_hooks = dict(logger=dict(interval=100))

@@ -85,7 +85,12 @@ class SurgRunner(Runner):
         super().setup_env(env_cfg)
 
     def build_model(self, model: Any) -> nn.Module:
-        return super().build_model(model_settings(self.cfg))
+        try:
+            return super().build_model(model_settings(self.cfg))
+        except TypeError as error:
+            if "unexpected keyword argument" not in str(error):
+                raise
+            raise UserError(f"{self.cfg.filename}: {error}. Correct that model option.") from error
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         default = {

@@ -67,9 +67,9 @@ def stage_config(cfg: Config, name: str) -> Config:
         holder = lookup(child, ".".join(parents)) if parents else child
         if value is not MISSING and holder not in (None, MISSING):
             holder[key] = copy.deepcopy(value)
+    child.merge_from_dict(dict(flatten(stage.get("options") or {})))
     if cfg.get("val_dataloader") is None:  # --no-validate
         child.val_dataloader = child.val_cfg = child.val_evaluator = None
-    child.merge_from_dict(dict(flatten(stage.get("options") or {})))
     return child
 
 

@@ -101,6 +101,7 @@ def test_a_run_without_validation_videos_gives_its_last_epoch(phantom):
         phantom, options=dict.fromkeys(["val_cfg", "val_dataloader", "val_evaluator"])
     )
     cfg.data.split = {"train": [1, 2, 8]}
+    cfg.stages.teacher.options.val_dataloader = {"batch_size": 2}
     assert train(cfg).name == "epoch_1.pth"
 
 
@@ -186,6 +187,7 @@ def thin_out_images(root):
         (None, {"stages.teacher.checkpoint": "wrong.pth"}, "wrong.pth was not saved by mmsurg"),
         (None, {"stages.teacher.checkpoint": "absent.pth"}, "absent.pth: no such checkpoint"),
         (None, {"stages.teacher.epochs": 3}, "stages.teacher has no setting epochs"),
+        (None, {"model.neck.num_cluster": 3}, "ts_cholect50.py.*'num_cluster'"),
         (None, {"data.track": "phase"}, "model.cls_head.num_classes=7"),
     ],
 )
