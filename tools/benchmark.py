@@ -4,18 +4,16 @@ import argparse
 import json
 import shutil
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from mmaction.datasets.transforms import DecordDecode, DecordInit, Resize
-from mmengine import DefaultScope
+from mmengine import DefaultScope, MMLogger
 from mmengine.runner import Runner
 from torchvision.transforms.v2 import RandAugment
 
@@ -118,9 +116,10 @@ def main() -> None:
     parser.add_argument("--clips", type=Path, help="a folder of 25 fps videos (default: phantoms)")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
+    MMLogger.get_current_instance().setLevel("ERROR")
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
+    with tempfile.TemporaryDirectory() as scratch:
         long, short = find_clips(args.clips, Path(scratch))
         ours = our_loader(long, Path(scratch), args.repeats)
         stock = stock_loader(short, args.repeats)
