@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import sys
+import traceback
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -23,7 +25,10 @@ def start_gloo_without_gpu(launcher: str, dist_cfg: Mapping[str, Any]) -> None:
 
 def _stop_gloo() -> None:
     """A gloo thread that outlives the interpreter aborts even a run that went well."""
-    # A finished runner is a reference cycle, and its DDP wrapper keeps the group alive.
+    # The runner's DDP wrapper keeps the group alive. It is a reference cycle, and after an error
+    # the traceback holds it too.
+    if last_traceback := getattr(sys, "last_traceback", None):
+        traceback.clear_frames(last_traceback)
     gc.collect()
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
