@@ -1,6 +1,5 @@
 """The whole product on phantom data."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from mmsurg.engine import open_dataset
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.stages import stage_config
 from mmsurg.evaluation import label_table_probabilities, state_change_scores
-from mmsurg.files import atomic_path
+from mmsurg.files import copy_file
 from mmsurg.phantom import write_phantom
 
 PHANTOM = {"videos": 50, "seconds": 400, "height": 72, "mp4": False}
@@ -75,6 +74,5 @@ def run_demo(folder: str | Path = "work_dirs/demo") -> PhantomRun:
     """Leaves the student in `folder` as `surgfutr_ts.pth`."""
     folder = Path(folder).expanduser()
     run = train_on_phantom(folder, PHANTOM)
-    with atomic_path(folder / "surgfutr_ts.pth") as partial:
-        shutil.copyfile(run.student, partial)
+    copy_file(run.student, folder / "surgfutr_ts.pth")
     return run

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.run_key import run_key
 from mmsurg.engine.settings import MISSING, flatten, lookup, open_dataset
 from mmsurg.errors import UserError, listing
-from mmsurg.files import atomic_path
+from mmsurg.files import copy_file
 from mmsurg.upstream.stock_arguments import default_work_dir
 
 DEFAULT_STAGES_DIR = "work_dirs/stages"
@@ -110,8 +109,7 @@ def _adopt(child: Config, folder: RunFolder, key: str) -> Path | None:
     except UserError:
         return None
     if result is not None:
-        with atomic_path(folder.path / result.name) as partial:
-            shutil.copyfile(result, partial)
+        copy_file(result, folder.path / result.name)
         folder.mark_finished(key, folder.path / result.name)
     return folder.result(key)
 
