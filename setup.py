@@ -30,6 +30,7 @@ setup(
     package_data={"mmsurg": ["py.typed"]},
     install_requires=requirements("runtime", "openmmlab"),
     extras_require={
+        "mamba": ["mamba-ssm>=2.3.2"],
         "tensorboard": ["tensorboard"],
         "test": requirements("test"),
         "dev": requirements("test", "lint"),

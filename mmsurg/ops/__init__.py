@@ -3,6 +3,8 @@
 from mmsurg.ops.clustering import cluster_tokens, region_masks, sinkhorn
 from mmsurg.ops.graph import centroid_adjacency
 from mmsurg.ops.precision import in_float32
+from mmsurg.ops.scan import scan_matrix, ssm_scan
+from mmsurg.ops.short_conv import short_conv
 from mmsurg.ops.transition import transition_matrix
 
 __all__ = [
@@ -10,6 +12,9 @@ __all__ = [
     "cluster_tokens",
     "in_float32",
     "region_masks",
+    "scan_matrix",
+    "short_conv",
     "sinkhorn",
+    "ssm_scan",
     "transition_matrix",
 ]

@@ -1,6 +1,7 @@
 """Pure functions from label tracks to samples and targets."""
 
 from mmsurg.tasks.clips import CLIP_SECONDS, frame_offsets
+from mmsurg.tasks.progress import phase_progress, runs
 from mmsurg.tasks.state_change import (
     STATES,
     as_multi_label,
@@ -13,6 +14,8 @@ __all__ = [
     "STATES",
     "as_multi_label",
     "frame_offsets",
+    "phase_progress",
+    "runs",
     "state_change_targets",
     "state_change_times",
 ]

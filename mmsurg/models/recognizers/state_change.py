@@ -1,6 +1,5 @@
 """The plain baseline and SurgFUTR-S, and the frame that the other models fill in."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from mmsurg.models.heads.state_change import Decoded
 from mmsurg.models.losses.weighting import LossWeights
+from mmsurg.models.parts import build_part, require_mode
 from mmsurg.models.tokens import as_tokens
 
 
@@ -36,6 +36,9 @@ class StateChangeRecognizer(BaseModel):
     default_loss_weights: ClassVar[Mapping[str, float]] = {"state_change": 1.0}
     trains_on_future: ClassVar[bool] = False
     predicts_from_future: ClassVar[bool] = False
+    # A stage must equal this model in these settings, and have its classes and frame spacing.
+    stage_settings: ClassVar[tuple[str, ...]] = ("num_frames", "size")
+    stage_shares_task: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -57,8 +60,8 @@ class StateChangeRecognizer(BaseModel):
         self.eval()
         with torch.no_grad():
             self.token_shape = tuple(as_tokens(self.backbone(clips[:, 0])).features.shape[1:])
-            self.neck = _build_part(neck, self.token_shape[-1])
-            self.predictor = _build_part(predictor, self.token_shape[-1])
+            self.neck = build_part(neck, in_channels=self.token_shape[-1])
+            self.predictor = build_part(predictor, in_channels=self.token_shape[-1])
             in_shape = tuple(self.extract(clips).features.shape[1:])
         self.cls_head = MODELS.build(dict(cls_head, in_shape=in_shape))
         self.train()
@@ -77,8 +80,7 @@ class StateChangeRecognizer(BaseModel):
         self, inputs: Tensor, data_samples: OptSampleList = None, mode: str = "tensor"
     ) -> Any:
         """Logits [B, classes, 4], samples with `pred_score`, or losses, as `mode` says."""
-        if mode not in ("tensor", "predict", "loss"):
-            raise ValueError(f'mode must be "tensor", "predict" or "loss", not {mode!r}.')
+        require_mode(mode)
         needed = 1 + (self.trains_on_future if mode == "loss" else self.predicts_from_future)
         if inputs.ndim != 6 or inputs.shape[1] < needed:
             raise ValueError(f"Expected [B, {needed}, 3, T, H, W], not {list(inputs.shape)}.")
@@ -93,13 +95,3 @@ class StateChangeRecognizer(BaseModel):
         terms = self.other_losses(inputs, extracted.working, decoded)
         terms["state_change"] = self.cls_head.cross_entropy(decoded.logits, data_samples)
         return self.loss_weights(terms) | extracted.statistics | decoded.statistics
-
-
-def _build_part(settings: Mapping[str, Any] | None, in_channels: int) -> Any:
-    if settings is None:
-        return None
-    kind = MODELS.get(settings["type"]) if isinstance(settings["type"], str) else settings["type"]
-    is_sized = kind is not None and "in_channels" in inspect.signature(kind).parameters
-    return MODELS.build(
-        dict(settings), default_args={"in_channels": in_channels} if is_sized else {}
-    )

@@ -1,0 +1,113 @@
+"""A frame encoder and a temporal head: both stages of HID-SSM, and its baselines."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from mmaction.registry import MODELS
+from mmaction.structures import ActionDataSample
+from mmaction.utils import OptSampleList
+from mmengine.model import BaseDataPreprocessor, BaseModel
+from torch import Tensor
+
+from mmsurg.errors import UserError
+from mmsurg.models.parts import build_part, require_mode
+from mmsurg.models.weights import load_exactly
+
+
+@MODELS.register_module()
+class SequencePreprocessor(BaseDataPreprocessor):
+    """Moves a batch to the device, and leaves it a list: its videos differ in length."""
+
+    def __init__(
+        self, mean: Sequence[float] = (0, 0, 0), std: Sequence[float] = (255, 255, 255)
+    ) -> None:
+        super().__init__(non_blocking=True)
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32), persistent=False)
+        self.register_buffer("std", torch.tensor(std, dtype=torch.float32), persistent=False)
+
+    def normalise(self, frames: Tensor) -> Tensor:
+        """uint8 RGB [n, H, W, 3] on any device, to a backbone's [n, 3, H, W]."""
+        return ((frames.to(self.mean.device) - self.mean) / self.std).permute(0, 3, 1, 2)
+
+
+@MODELS.register_module()
+class PhaseRecognizer(BaseModel):
+    """Each input is one video, as uint8 RGB frames [T, H, W, 3] or as features [T, channels].
+
+    Videos go through the head one by one, so none is padded and none can affect another. With
+    `freeze_backbone` the backbone is taken from an earlier stage, and kept so that the checkpoint
+    can read a new video. A model for the user's own features has no backbone.
+    """
+
+    # The settings in which a stage must equal this model. Its classes may differ.
+    stage_settings: ClassVar[tuple[str, ...]] = ("size", "backbone", "data_preprocessor")
+    stage_shares_task: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        *,
+        cls_head: Mapping[str, Any],
+        backbone: Mapping[str, Any] | None = None,
+        freeze_backbone: bool = False,
+        size: int = 224,
+        data_preprocessor: dict | None = None,
+    ) -> None:
+        super().__init__(data_preprocessor=data_preprocessor or SequencePreprocessor())
+        self.size, self.freeze_backbone = size, freeze_backbone
+        self.backbone = build_part(backbone, size=size)
+        head = dict(cls_head)
+        if self.backbone is not None:
+            self.backbone.requires_grad_(not freeze_backbone).eval()
+            with torch.no_grad():
+                blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+                head["in_channels"] = self.encode(blank).shape[1]
+        self.cls_head = MODELS.build(head)
+        self.train()
+
+    def init_weights(self) -> None:
+        if not self.freeze_backbone and hasattr(self.backbone, "init_weights"):
+            self.backbone.init_weights()
+
+    def use_stage(self, name: str, stage: Any) -> None:
+        if not isinstance(stage, PhaseRecognizer) or stage.backbone is None:
+            raise UserError("it holds no frame encoder")
+        load_exactly(self.backbone, stage.backbone.state_dict(), "its encoder")
+
+    def train(self, mode: bool = True) -> Any:
+        super().train(mode)
+        if self.freeze_backbone and self.backbone is not None:
+            self.backbone.eval()
+        return self
+
+    def encode(self, frames: Tensor) -> Tensor:
+        """float32 [n, channels], each row from its own frame alone."""
+        if self.backbone is None:
+            raise UserError(
+                "This model was trained on features of your own (data.features), and holds no "
+                "encoder. Give it such features, not frames."
+            )
+        features = self.backbone(self.data_preprocessor.normalise(frames)).float()
+        return features.flatten(2).mean(2) if features.ndim > 2 else features
+
+    def forward(
+        self, inputs: Sequence[Tensor], data_samples: OptSampleList = None, mode: str = "tensor"
+    ) -> Any:
+        """Logits [T, classes] for each video, samples with `pred_score`, or losses."""
+        require_mode(mode)
+        features = [self.encode(video) if video.ndim == 4 else video for video in inputs]
+        outputs = [self.cls_head(video[None]) for video in features]
+        if mode == "tensor":
+            return [output["logits"][0] for output in outputs]
+        samples = data_samples or [ActionDataSample() for _ in outputs]
+        if mode == "loss":
+            joined = {key: torch.cat([output[key] for output in outputs], 1) for key in outputs[0]}
+            labels = torch.cat([sample.gt_label for sample in samples])
+            progress = torch.cat([sample.gt_progress for sample in samples])
+            return self.cls_head.loss(joined, labels[None], progress[None])
+        for sample, output in zip(samples, outputs, strict=True):
+            sample.pred_score = output["logits"][0].softmax(-1)
+            sample.pred_label = sample.pred_score.argmax(-1)
+            if "progress" in output:
+                sample.pred_progress = output["progress"][0]
+        return samples
