@@ -22,10 +22,17 @@ class ImageFolder(Frames):
 
     kind = "images"
 
-    def __init__(self, path: Path, *, first_number: int = 0) -> None:
+    def __init__(self, path: Path, *, first_number: int | None = 0) -> None:
         self.path = path
-        self.first_number = first_number
         matches = [match for name in os.listdir(path) if (match := IMAGE_NAME.fullmatch(name))]
+        if first_number is None:
+            first_number = min((int(match[2]) for match in matches), default=0)
+            if first_number > 1:
+                raise UserError(
+                    f"{path}: the images start at {first_number}, so second 0 could be number 0 or "
+                    "1. Restore the first image."
+                )
+        self.first_number = first_number
         by_second: dict[int, re.Match[str]] = {}
         for match in sorted(matches, key=lambda match: SUFFIXES.index(match[3].lower())):
             kept = by_second.setdefault(int(match[2]) - first_number, match)

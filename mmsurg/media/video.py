@@ -32,6 +32,8 @@ class VideoFile(Frames):
                 raise self._untimed(0)
             self._first_pts: int = first.pts
             self._tick: Fraction = stream.time_base
+            self.rate = float(stream.average_rate or stream.guessed_rate or 25)
+            self._is_even = bool(stream.frames) and stream.average_rate == stream.base_rate
         self.duration = self._measure_duration()
         # A fine clock rounds timestamps (Matroska's to 1 ms); a coarse one counts whole frames.
         self._rounding = float(self._tick / 2) if self._tick <= Fraction(1, 1000) else 0.0
@@ -42,6 +44,16 @@ class VideoFile(Frames):
 
     def scan(self, times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         return self._select(times, self._decode())
+
+    def numbers_at(self, times: np.ndarray) -> np.ndarray:
+        """The number of the frame on screen at each time, counting on past the end."""
+        times = times + self._rounding + 1 / MICROSECONDS
+        if self._is_even:
+            return np.floor(times * self.rate).astype(int)
+        with self._open() as (container, stream):
+            shown = np.sort([self._seconds(pts) for pts, _ in _timestamps(container, stream)])
+        beyond = np.floor(np.maximum(times - shown[-1], 0) * self.rate).astype(int)
+        return np.searchsorted(shown, times, side="right") - 1 + beyond
 
     def files(self) -> list[Path]:
         return [self.path]
@@ -101,7 +113,6 @@ class VideoFile(Frames):
         """Find the last frame, and hold it to the length that the header promises."""
         with self._open() as (container, stream):
             promised = self._promised_duration(container, stream)
-            rate = stream.average_rate or stream.guessed_rate or 25
             container.seek(self._first_pts + int(max(promised - 2, 0) / self._tick), stream=stream)
             packets = _timestamps(container, stream)
         if not packets:
@@ -109,7 +120,7 @@ class VideoFile(Frames):
                 packets = _timestamps(container, stream)
         pts, ticks = max(packets, default=(self._first_pts, 0))
         self._last_frame_time = self._seconds(pts)
-        duration = self._last_frame_time + float(ticks * self._tick or 1 / rate)
+        duration = self._last_frame_time + float(ticks * self._tick or 1 / self.rate)
         if duration < promised - HEADER_SLACK_SECONDS:
             raise UserError(
                 f"{self.path}: the video is cut off at {duration:.1f} s of {promised:.1f} s. "

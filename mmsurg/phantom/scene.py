@@ -35,6 +35,15 @@ INSTRUMENTS: dict[str, tuple[Colour, float, float]] = {
     "clipper": ((150, 70, 200), 0.15, 0.35),
     "irrigator": ((40, 150, 60), 0.11, 0.0),
 }
+# The mark that the tissue bears for each look of a phase.
+MARKS: dict[int, tuple[tuple[float, float], Colour]] = {
+    0: ((0.25, 0.2), (150, 20, 30)),
+    1: ((0.5, 0.5), (245, 170, 160)),
+    2: ((0.52, 0.68), (225, 225, 235)),
+    4: ((0.4, 0.55), (150, 190, 225)),
+    5: ((0.7, 0.3), (90, 90, 100)),
+    6: ((0.65, 0.2), (35, 20, 20)),
+}
 # The size and frequency of the tip's movement at work.
 MOTIONS = {"dissect": (0.04, 0.7), "cut": (0.02, 0.45), "aspirate": (0.03, 0.3)}
 STILL = (0.008, 0.2)
@@ -65,6 +74,9 @@ class Scene:
         drift = 0.03 * np.sin(self.drift_rates * time + self.drift_phases)
         move = np.column_stack([np.eye(2), drift * self.size])
         frame = cv2.warpAffine(self.tissue, move, self.size.tolist(), borderMode=cv2.BORDER_REFLECT)
+        if self.script.looks is not None:
+            place, colour = MARKS[int(self.script.looks[int(time)])]
+            self._blob(frame, place + drift, (0.26, 0.16), colour)
         for index in np.flatnonzero((self._spans[:, 0] <= time) & (time < self._spans[:, 1])):
             self._draw_action(frame, self.script.actions[index], time, drift)
         return cv2.multiply(frame, self.light, scale=1 / 255)

@@ -8,6 +8,8 @@ from mmsurg.sources.cholect50_classes import TRIPLETS
 from mmsurg.tasks import CLIP_SECONDS
 
 PHASE_SHARES = (0.08, 0.26, 0.16, 0.2, 0.1, 0.14, 0.06)
+# The two dissections look alike, and so do preparation and cleaning.
+LOOKS, TROCAR_LOOK = (0, 1, 2, 1, 4, 0, 6), 5
 _HOLD_BLADDER = ("grasper,retract,gallbladder", "grasper,grasp,gallbladder")
 # For each hand and phase, the triplets that it may perform. Every verb occurs.
 REPERTOIRE = {
@@ -66,10 +68,39 @@ class Action:
 class Script:
     phases: np.ndarray
     actions: list[Action]
+    # For each second, which of the phases it looks like. None if the tissue shows no phase.
+    looks: np.ndarray | None = None
 
 
 def write_script(rng: np.random.Generator, seconds: int) -> Script:
     phases = _draw_phases(rng, seconds)
+    return Script(phases, _draw_actions(rng, phases))
+
+
+def write_lookalike_script(
+    rng: np.random.Generator, seconds: int, *, trocars: bool = False, recurring: bool = False
+) -> Script:
+    """The tissue shows the phase, but two pairs of phases look the same in every frame.
+
+    `trocars` puts one more phase first. With `recurring`, cleaning comes back.
+    """
+    phases = _draw_phases(rng, seconds)
+    if recurring:
+        dissection = np.flatnonzero(phases == 3)
+        phases[dissection[len(dissection) // 2 : len(dissection) * 3 // 4]] = 5
+    looks = np.take(LOOKS, phases)
+    if trocars:
+        lead = round(seconds * rng.uniform(0.04, 0.08))
+        rest = np.linspace(0, seconds - 1, seconds - lead).astype(int)
+        phases, looks = (
+            np.r_[[0] * lead, phases[rest] + 1],
+            np.r_[[TROCAR_LOOK] * lead, looks[rest]],
+        )
+    return Script(phases, _draw_actions(rng, looks), looks)
+
+
+def _draw_actions(rng: np.random.Generator, phases: np.ndarray) -> list[Action]:
+    seconds = len(phases)
     changes: list[int] = []
 
     def next_change(after: int, shortest: int, mean_extra: int) -> int:
@@ -91,7 +122,7 @@ def write_script(rng: np.random.Generator, seconds: int) -> Script:
             enters = start - (1 if is_sudden else rng.uniform(4, 6))
             leaves, gone = (end, end + 3) if is_abrupt else (end - rng.uniform(3, 5), end + 1)
             actions.append(Action(hand, triplet, start, end, enters, leaves, gone))
-    return Script(phases, actions)
+    return actions
 
 
 def _draw_phases(rng: np.random.Generator, seconds: int) -> np.ndarray:

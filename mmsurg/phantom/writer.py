@@ -3,23 +3,39 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from mmsurg.errors import UserError
-from mmsurg.files import digest_of, read_json, write_json
-from mmsurg.phantom.cholect50 import write_surgery
+from mmsurg.files import read_json, write_json
+from mmsurg.phantom import phase_datasets
+from mmsurg.phantom.cholect50 import write_cholect50
 from mmsurg.phantom.scene import Scene
-from mmsurg.phantom.script import write_script
-from mmsurg.sources import get_source
+from mmsurg.phantom.script import Script, write_lookalike_script, write_script
+from mmsurg.sources import source_class
+from mmsurg.sources.layout import series_of
+from mmsurg.sources.phase_text import numbered_split
 
 SHORTEST_SECONDS = 20
 # Raise this whenever the same settings come to draw something else.
 DRAWING_VERSION = 1
+# For each dataset, what draws a surgery's script and what writes its files.
+FORMATS: dict[str, tuple[Callable[..., Script], Callable[..., None]]] = {
+    "cholect50": (write_script, write_cholect50),
+    "cholec80": (write_lookalike_script, phase_datasets.write_cholec80),
+    "m2cai16": (partial(write_lookalike_script, trocars=True), phase_datasets.write_m2cai16),
+    "heichole": (partial(write_lookalike_script, recurring=True), phase_datasets.write_heichole),
+    "autolaparo": (write_lookalike_script, phase_datasets.write_autolaparo),
+    "custom": (write_lookalike_script, phase_datasets.write_custom),
+}
+_CUSTOM_SPLIT = numbered_split(
+    "case{:02d}", train=range(1, 61), val=range(61, 80), test=range(80, 100)
+)
 
 
 def write_phantom(
@@ -38,8 +54,9 @@ def write_phantom(
     Ids come from the dataset's default split, in its proportions. A folder that already holds this
     very phantom is left as it is, and one that holds anything else is refused.
     """
-    source, folder = get_source(dataset), Path(folder).expanduser()
-    split = _choose_ids(next(iter(source.splits.values())), videos)
+    source, folder = source_class(dataset), Path(folder).expanduser()
+    draw_script, write_surgery = FORMATS[source.name]
+    split = _choose_ids(next(iter(source.splits.values())) or _CUSTOM_SPLIT, videos)
     if seconds < SHORTEST_SECONDS or height < 16 or seed < 0:
         raise UserError(f"A phantom needs seconds >= {SHORTEST_SECONDS}, height >= 16, seed >= 0.")
     settings = {
@@ -59,12 +76,12 @@ def write_phantom(
 
     def write(root: Path, video_id: str) -> None:
         rng = np.random.default_rng([seed, *video_id.encode()])
-        script = write_script(rng, round(seconds * rng.uniform(0.8, 1.2)))
+        script = draw_script(rng, round(seconds * rng.uniform(0.8, 1.2)))
         # H.264 needs even sides.
         scene = Scene(
             script, rng, width=round(height * 8 / 9) * 2, height=height // 2 * 2, cues=cues
         )
-        write_surgery(root, video_id, scene, series=digest_of([seed, seconds])[:12], mp4=mp4)
+        write_surgery(root, video_id, scene, series=series_of(settings), mp4=mp4)
 
     ids = [video_id for subset in split.values() for video_id in subset]
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -74,6 +91,8 @@ def write_phantom(
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             done = pool.map(write, [root] * len(ids), ids)
             list(tqdm(done, total=len(ids), desc="Drawing phantoms", unit="video", disable=None))
+        if source.name == "custom":
+            phase_datasets.write_custom_tables(root, ids, same_patient=split["train"][:2])
         write_json(root / "split.json", split)
         write_json(root / "phantom.json", settings)
         folder.mkdir(exist_ok=True)
@@ -88,6 +107,7 @@ def _choose_ids(split: Mapping[str, Sequence[str]], count: int) -> dict[str, lis
         raise UserError(f"This phantom can have {len(split)} to {total} videos, not {count}.")
     sizes = {subset: max(count * len(ids) // total, 1) for subset, ids in split.items()}
     sizes["train"] += count - sum(sizes.values())
-    if (excess := sizes["train"] - len(split["train"])) > 0:
-        sizes["train"], sizes["test"] = sizes["train"] - excess, sizes["test"] + excess
+    for subset, following in (("train", "test"), ("test", "val")):
+        excess = max(sizes[subset] - len(split[subset]), 0)
+        sizes[subset], sizes[following] = sizes[subset] - excess, sizes[following] + excess
     return {subset: list(ids[: sizes[subset]]) for subset, ids in split.items()}

@@ -1,18 +1,20 @@
 """One reader a dataset. Each gives `Surgery` records."""
 
-from mmsurg.sources.catalog import SOURCES, dataset_root, get_source, read_dataset
+from mmsurg.sources.catalog import SOURCES, open_source, read_dataset, read_surgeries, source_class
 from mmsurg.sources.pictures import open_pictures
+from mmsurg.sources.source import Source
 from mmsurg.sources.splits import SUBSETS, resolve_split
-from mmsurg.sources.surgery import Source, Surgery
+from mmsurg.sources.surgery import Surgery
 
 __all__ = [
     "SOURCES",
     "SUBSETS",
     "Source",
     "Surgery",
-    "dataset_root",
-    "get_source",
     "open_pictures",
+    "open_source",
     "read_dataset",
+    "read_surgeries",
     "resolve_split",
+    "source_class",
 ]

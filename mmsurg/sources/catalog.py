@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmsurg.errors import UserError, listing
+from mmsurg.sources.autolaparo import AutoLaparo
+from mmsurg.sources.cholec80 import Cholec80
 from mmsurg.sources.cholect50 import CholecT50
+from mmsurg.sources.custom import Custom
+from mmsurg.sources.heichole import HeiChole
 from mmsurg.sources.layout import child
-from mmsurg.sources.surgery import Source, Surgery
+from mmsurg.sources.m2cai16 import M2CAI16
+from mmsurg.sources.source import Source
+from mmsurg.sources.surgery import Surgery
 
-SOURCES: dict[str, Source] = {source.name: source for source in (CholecT50(),)}
+_READERS: tuple[type[Source], ...] = (CholecT50, Cholec80, M2CAI16, HeiChole, AutoLaparo, Custom)
+SOURCES = {reader.name: reader for reader in _READERS}
 
 
-def get_source(name: str) -> Source:
+def source_class(name: str) -> type[Source]:
     if name.lower() not in SOURCES:
         raise UserError(f"Unknown dataset {name!r}. Use one of: {listing(SOURCES)}.")
     return SOURCES[name.lower()]
@@ -30,6 +37,10 @@ def dataset_root(name: str, root: str | Path | None = None) -> Path:
     return folder
 
 
+def open_source(name: str, root: str | Path | None = None) -> Source:
+    return source_class(name)(dataset_root(name, root))
+
+
 def read_dataset(
     name: str,
     root: str | Path | None = None,
@@ -41,8 +52,13 @@ def read_dataset(
 
     `videos` names the folder of video files, for a dataset that ships without them.
     """
-    source = get_source(name)
-    files = source.label_files(dataset_root(name, root))
+    return read_surgeries(open_source(name, root), ids, videos)
+
+
+def read_surgeries(
+    source: Source, ids: Sequence[str] | None, videos: str | Path | None
+) -> dict[str, Surgery]:
+    files = source.label_files
     wanted = list(files) if ids is None else [source.normalise_id(text) for text in ids]
     if missing := [video_id for video_id in wanted if video_id not in files]:
         raise UserError(
@@ -50,7 +66,7 @@ def read_dataset(
             f"the files, or choose a split (data.split) from those here: {listing(files)}."
         )
     folder = video_folder(videos)
-    return {video_id: source.read(video_id, files[video_id], folder) for video_id in wanted}
+    return {video_id: source.read(video_id, folder) for video_id in wanted}
 
 
 def video_folder(videos: str | Path | None) -> Path | None:

@@ -9,8 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from mmsurg.errors import UserError, listing
-from mmsurg.sources.catalog import dataset_root, get_source, video_folder
-from mmsurg.sources.pictures import available_kinds, open_pictures
+from mmsurg.sources.catalog import open_source, source_class, video_folder
+from mmsurg.sources.pictures import END_TOLERANCE_SECONDS, available_kinds, open_pictures
 from mmsurg.sources.splits import resolve_split
 from mmsurg.sources.surgery import Surgery
 
@@ -43,18 +43,18 @@ def check_dataset(
     decode: bool = True,
 ) -> DatasetReport:
     """Read every label file and open every recording. With `decode`, read every frame too."""
-    source = get_source(name)
-    report = DatasetReport(source.name)
+    report = DatasetReport(source_class(name).name)
     try:
-        folder, video_files = dataset_root(name, root), video_folder(videos)
-        files = source.label_files(folder)
+        source, video_files = open_source(name, root), video_folder(videos)
+        files = source.label_files
     except UserError as error:
         report.problems.append(str(error))
         return report
 
     subsets: dict[str, list[str]] = {}
     try:
-        subsets = resolve_split(source, split, folder)
+        subsets = resolve_split(source, split)
+        report.notes += source.notes()
     except UserError as error:
         report.problems.append(str(error))
     for subset, ids in subsets.items():
@@ -62,14 +62,14 @@ def check_dataset(
             # Having some of the videos is fine, unless the user named the split.
             (report.problems if split else report.notes).append(
                 f"The {split or 'default'} split's {subset} videos {listing(missing)} have no "
-                f"label file in {folder}. Add them, or choose another split."
+                f"label file in {source.root}. Add them, or choose another split."
             )
     subset_of = {video_id: subset for subset, ids in subsets.items() for video_id in ids}
 
     def check_video(video_id: str) -> DatasetReport:
         part = DatasetReport(source.name, [VideoReport(video_id, subset_of.get(video_id))])
         try:
-            _check_pictures(source.read(video_id, files[video_id], video_files), part, decode)
+            _check_pictures(source.read(video_id, video_files), part, decode)
         except UserError as error:
             part.problems.append(str(error))
         return part
@@ -79,7 +79,7 @@ def check_dataset(
         for part in tqdm(parts, total=len(files), desc="Checking", unit="video", disable=None):
             report.videos += part.videos
             report.notes += part.notes
-            report.problems += part.problems
+            report.problems += [text for text in part.problems if text not in report.problems]
     return report
 
 
@@ -87,7 +87,7 @@ def _check_pictures(surgery: Surgery, report: DatasetReport, decode: bool) -> No
     video, labelled = report.videos[0], np.flatnonzero(surgery.labelled)
     video.seconds, video.labelled_seconds = surgery.seconds, len(labelled)
     video.pictures = available_kinds(surgery)
-    for kind in video.pictures or ["images"]:
+    for kind in video.pictures or ["video"]:
         try:
             frames = open_pictures(surgery, kind)
         except UserError as error:
@@ -96,7 +96,9 @@ def _check_pictures(surgery: Surgery, report: DatasetReport, decode: bool) -> No
         if (without := labelled[~frames.has(labelled)]).size:
             report.notes.append(
                 f"{frames.path}: no frame for the labelled seconds {listing(without)}. "
-                "Clips leave them out."
+                "They are left out."
             )
+        if (rest := round(frames.duration) - surgery.seconds) > END_TOLERANCE_SECONDS:
+            report.notes.append(f"{frames.path}: the last {rest} s have no labels.")
         if decode:
             report.problems += frames.verify()

@@ -10,12 +10,13 @@ import numpy as np
 from mmsurg.errors import UserError
 from mmsurg.files import read_json
 from mmsurg.sources.cholect50_classes import CLASSES, TRIPLET_PARTS
-from mmsurg.sources.layout import child, find_folder, visible
-from mmsurg.sources.surgery import Source, Surgery
+from mmsurg.sources.label_files import LONGEST_SURGERY_SECONDS
+from mmsurg.sources.layout import camma_identity, child, find_folder, visible
+from mmsurg.sources.source import Source
+from mmsurg.sources.surgery import Surgery
 
 ROW_LENGTH = 15
 COLUMNS = {"triplet": 0, "instrument": 1, "verb": 7, "target": 8, "phase": 14}
-LONGEST_SURGERY_SECONDS = 48 * 3600
 _ID = re.compile(r"(?:vid(?:eo)?[ _-]?)?(\d+)", re.IGNORECASE)
 _FOLDS = (
     (79, 2, 51, 6, 25, 14, 66, 23, 50, 111),
@@ -41,15 +42,19 @@ _SPLITS = {
 
 class CholecT50(Source):
     name = "cholect50"
-    classes = CLASSES
     splits = _SPLITS
+
+    @property
+    def classes(self) -> dict[str, tuple[str, ...]]:
+        return CLASSES
 
     def normalise_id(self, text: str) -> str:
         match = _ID.fullmatch(text.strip())
         return f"VID{int(match[1]):02d}" if match else text
 
-    def label_files(self, root: Path) -> dict[str, Path]:
-        folder = find_folder(root, "labels")
+    def find_label_files(self) -> dict[str, Path]:
+        folder = find_folder(self.root, "labels")
+        folder = folder if folder.is_dir() else self.root
         files: dict[int, Path] = {}
         for file in visible(folder):
             match = _ID.fullmatch(file.stem) if file.suffix.lower() == ".json" else None
@@ -57,21 +62,20 @@ class CholecT50(Source):
                 raise UserError(f"{other} and {file} label the same video. Remove one.")
         if not files:
             raise UserError(
-                f"{folder}: no label files such as VID01.json. Unpack CholecT50 so that {root} "
-                "holds labels/ and videos/."
+                f"{folder}: no label files such as VID01.json. Unpack CholecT50 so that "
+                f"{self.root} holds labels/ and videos/."
             )
         return {f"VID{number:02d}": files[number] for number in sorted(files)}
 
-    def read(self, video_id: str, label_file: Path, videos: Path | None = None) -> Surgery:
-        number = int(video_id.removeprefix("VID"))
+    def read(self, video_id: str, videos: Path | None = None) -> Surgery:
+        number, label_file = int(video_id.removeprefix("VID")), self.label_files[video_id]
         root = label_file.parent.parent
         document = read_json(label_file)
         return Surgery(
             id=video_id,
             labels=_read_tracks(label_file, document),
             label_file=label_file,
-            # A number means the same operation in Cholec80, CholecT50 and CholecTrack20.
-            identity=f"{document.get('phantom', 'camma-cholec')}/{number}",
+            identity=camma_identity(document.get("phantom"), number),
             images=child(child(root, "videos"), video_id),
             video=child(videos or _cholec80_videos(root), f"video{number:02d}.mp4"),
         )

@@ -46,7 +46,7 @@ TRIPLET_PARTS = tuple(
 )
 TRIPLETS = tuple(f"{INSTRUMENTS[i]},{VERBS[v]},{TARGETS[t]}" for i, v, t in TRIPLET_PARTS)
 
-CLASSES = {
+CLASSES: dict[str, tuple[str, ...]] = {
     "triplet": TRIPLETS,
     "instrument": INSTRUMENTS,
     "verb": VERBS,

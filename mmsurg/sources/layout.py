@@ -1,8 +1,13 @@
 """Finding a dataset's files in the folders that users really have."""
 
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from mmsurg.errors import UserError, listing
+from mmsurg.files import digest_of, read_json
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".mpg", ".mpeg", ".ts", ".wmv", ".webm")
 
 
 def visible(folder: Path) -> list[Path]:
@@ -18,6 +23,9 @@ def child(folder: Path, name: str) -> Path:
     """`folder / name`, in whatever letter case it exists."""
     if (folder / name).exists():
         return folder / name
+    first, _, rest = name.partition("/")
+    if rest:
+        return child(child(folder, first), rest)
     matches = (entry for entry in visible(folder) if entry.name.lower() == name.lower())
     return next(matches, folder / name)
 
@@ -30,3 +38,28 @@ def find_folder(root: Path, name: str) -> Path:
     if len(inner) > 1:
         raise UserError(f"{root} holds several datasets ({listing(inner)}). Name one of them.")
     return inner[0] if inner else root / name
+
+
+def find_video(folders: Sequence[Path], video_id: str, id_of: Callable[[Path], str]) -> Path:
+    """The video file in the first folder that has one, or else the place where it belongs."""
+    for folder in folders:
+        videos = (file for file in visible(folder) if file.suffix.lower() in VIDEO_SUFFIXES)
+        # A converted copy is an .mp4, and is the one to use.
+        if found := [file for file in videos if id_of(file) == video_id]:
+            return min(found, key=lambda file: VIDEO_SUFFIXES.index(file.suffix.lower()))
+    return folders[0] / f"{video_id}.mp4"
+
+
+def series_of(phantom: Mapping[str, Any]) -> str:
+    """Keeps the videos of a phantom with these settings apart from the real ones of their ids."""
+    return digest_of([phantom["seed"], phantom["seconds"]])[:12]
+
+
+def phantom_series(base: Path) -> str | None:
+    file = base / "phantom.json"
+    return series_of(read_json(file)) if file.is_file() else None
+
+
+def camma_identity(series: str | None, number: int) -> str:
+    """A number means the same operation in Cholec80, CholecT50 and CholecTrack20."""
+    return f"{series or 'camma-cholec'}/{number}"

@@ -1,5 +1,7 @@
 """Opening a surgery's pictures, and holding them to its labels."""
 
+from pathlib import Path
+
 from mmsurg.errors import UserError
 from mmsurg.media import Frames, open_frames
 from mmsurg.sources.surgery import Surgery
@@ -22,21 +24,36 @@ def open_pictures(surgery: Surgery, prefer: str = "video") -> Frames:
     from_video = prefer == "video" and "video" in available_kinds(surgery)
     path = surgery.video if from_video else surgery.images
     if path is None or not path.exists():
+        nor = f", and there is no {surgery.video}" if prefer == "video" and surgery.video else ""
         raise UserError(
-            f"{path}: the pictures of {surgery.id} are missing. Restore the folder, or leave "
+            f"{path}: the pictures of {surgery.id} are missing{nor}. Restore them, or leave "
             f"{surgery.id} out of the split (data.split)."
         )
-    frames = open_frames(path)
-    surplus = round(frames.duration) - surgery.seconds
-    is_dense = surgery.labelled.mean() > DENSE_LABELS
-    if surplus < -END_TOLERANCE_SECONDS or (is_dense and surplus > END_TOLERANCE_SECONDS):
-        mend = (
-            "Use the whole, matching video, or set data.prefer=images."
-            if from_video
-            else "Restore the images: one a second, numbered as the labels are."
+    frames = open_frames(path, first_number=surgery.first_image)
+    mend = (
+        "Use the whole, matching video, or images with data.prefer=images."
+        if from_video
+        else "Restore the images: one a second, numbered as the labels are."
+    )
+    require_same_length(surgery, path, frames.duration, mend)
+    return frames
+
+
+def require_same_length(surgery: Surgery, path: Path, duration: float, mend: str) -> None:
+    """Refuse a recording that cannot be the one that the labels describe."""
+    surplus = round(duration) - surgery.seconds
+    if surgery.may_end_early:
+        # Times in minutes, read as seconds, would end far earlier still.
+        is_too_long = surplus > max(surgery.seconds, END_TOLERANCE_SECONDS)
+        mend += (
+            " If the rest has no phase, end the labels with a row for it, labelled -1."
+            * is_too_long
         )
+    else:
+        is_too_long = surgery.labelled.mean() > DENSE_LABELS and surplus > END_TOLERANCE_SECONDS
+    if surplus < -END_TOLERANCE_SECONDS or is_too_long:
+        line = f", line {surgery.last_line}," if surgery.last_line else ""
         raise UserError(
-            f"{path} lasts {frames.duration:.0f} s, but {surgery.label_file} labels "
+            f"{path} lasts {duration:.0f} s, but {surgery.label_file}{line} labels "
             f"{surgery.seconds} s, so one is cut off or they do not belong together. {mend}"
         )
-    return frames

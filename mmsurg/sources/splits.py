@@ -7,51 +7,66 @@ from typing import Any
 
 from mmsurg.errors import UserError, listing
 from mmsurg.files import read_json
-from mmsurg.sources.surgery import Source
+from mmsurg.sources.source import Source
 
 SUBSETS = ("train", "val", "test")
+DEFAULT = "default"
 _SUBSET_NAMES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
 
-def resolve_split(
-    source: Source, split: str | Mapping[str, Any] | None, root: Path
-) -> dict[str, list[str]]:
+def resolve_split(source: Source, split: str | Mapping[str, Any] | None) -> dict[str, list[str]]:
     """The sorted ids of each subset.
 
-    `split` is a shipped split's name, a JSON file (looked for in `root` too), or a mapping of
-    subsets to ids. In a mapping, `name` gives the split that supplies the other subsets.
+    `split` is a shipped split's name, a JSON file (looked for in the dataset's folder too), or a
+    mapping of subsets to ids. In a mapping, `name` gives the split that supplies the other
+    subsets, and `seed` shuffles a custom dataset's.
     """
-    origin = "data.split"
-    if split is None:
-        split = next(iter(source.splits))
-    if isinstance(split, Mapping):
-        listed = {key: ids for key, ids in split.items() if key != "name"}
-        base = resolve_split(source, split["name"], root) if split.get("name") else {}
-    elif str(split).lower() in source.splits:
-        listed, base = dict(source.splits[str(split).lower()]), {}
-    else:
-        file = _split_file(source, str(split), root)
-        listed, base, origin = read_json(file), {}, str(file)
+    settings: dict[str, Any] = (
+        dict(split) if isinstance(split, Mapping) else {"name": split or DEFAULT}
+    )
+    name, seed = settings.pop("name", None), settings.pop("seed", 0)
+    subsets: dict[str, list[str]] = {subset: [] for subset in SUBSETS}
+    file, typed = None, _parse(source, settings, "data.split")
+    if name and len(typed) < len(SUBSETS):
+        shipped = next(iter(source.splits)) if name == DEFAULT else str(name).lower()
+        listed = source.named_split(shipped, seed)
+        file = _split_file(source, str(name)) if listed is None else None
+        subsets |= _parse(source, read_json(file) if file else listed, str(file))
+        _require_apart(source, subsets, file)
+    _require_apart(source, subsets | typed, None)
+    return subsets | typed
 
-    empty: dict[str, list[str]] = {subset: [] for subset in SUBSETS}
-    subsets = empty | base | _parse(source, listed, origin)
-    seen: dict[str, str] = {}
+
+def _require_apart(source: Source, subsets: Mapping[str, list[str]], file: Path | None) -> None:
+    seen: dict[str, tuple[str, str]] = {}
     for subset, ids in subsets.items():
         for video_id in ids:
-            if seen.setdefault(video_id, subset) != subset:
-                raise UserError(
-                    f"{origin}: {video_id} is in both {seen[video_id]} and {subset}. List train, "
-                    "val and test so that each video is in one of them."
-                )
-    return subsets
+            other_subset, other = seen.setdefault(source.patient_of(video_id), (subset, video_id))
+            if other_subset == subset:
+                continue
+            origin = f"{file}{_lines_naming(source, video_id, file)}" if file else "data.split"
+            who = video_id if other == video_id else f"the patient of {other} and {video_id}"
+            raise UserError(
+                f"{origin}: {who} is in both {other_subset} and {subset}. List train, val and test "
+                "so that each is in one of them."
+            )
 
 
-def _split_file(source: Source, split: str, root: Path) -> Path:
-    for file in (Path(split).expanduser(), root / split):
+def _lines_naming(source: Source, video_id: str, file: Path) -> str:
+    lines = [
+        number
+        for number, line in enumerate(file.read_text(errors="ignore").splitlines(), 1)
+        if video_id in map(source.normalise_id, re.findall(r'[^][{}",;:]+', line))
+    ]
+    return f", line {' and '.join(map(str, lines))}" if lines else ""
+
+
+def _split_file(source: Source, split: str) -> Path:
+    for file in (Path(split).expanduser(), source.root / split):
         if file.is_file():
             return file
     raise UserError(
-        f"The split {split!r} is neither a file, here or in {root}, nor one of "
+        f"The split {split!r} is neither a file, here or in {source.root}, nor one of "
         f"{listing(source.splits)}. Correct data.split."
     )
 

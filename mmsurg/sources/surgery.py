@@ -1,13 +1,12 @@
-"""The record that every dataset becomes, and what a reader provides."""
+"""The record that every dataset becomes."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 
+from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of
 
 
@@ -27,6 +26,12 @@ class Surgery:
     # Where the dataset's layout puts them. Labels open whether or not they exist.
     images: Path | None = None
     video: Path | None = None
+    # The number of second 0's image. None leaves the folder to show whether it is 0 or 1.
+    first_image: int | None = 0
+    # The line of `label_file` on which the labels end.
+    last_line: int | None = None
+    # Rows of start and end times need not reach the end of the video.
+    may_end_early: bool = False
 
     @property
     def seconds(self) -> int:
@@ -43,23 +48,10 @@ class Surgery:
         """Stands for the video in checkpoints, which hold no names."""
         return digest_of(self.identity)[:32]
 
-
-class Source(ABC):
-    """A dataset's classes, splits and reader."""
-
-    name: ClassVar[str]
-    classes: ClassVar[Mapping[str, Sequence[str]]]
-    # The first split is the default.
-    splits: ClassVar[Mapping[str, Mapping[str, Sequence[str]]]]
-
-    @abstractmethod
-    def normalise_id(self, text: str) -> str:
-        """The makers' spelling of an id that a user typed."""
-
-    @abstractmethod
-    def label_files(self, root: Path) -> dict[str, Path]:
-        """Each id under `root`, in order, with its label file."""
-
-    @abstractmethod
-    def read(self, video_id: str, label_file: Path, videos: Path | None = None) -> Surgery:
-        """Read one surgery. `videos` is a folder of video files kept apart from the dataset."""
+    def track(self, name: str) -> np.ndarray:
+        if name not in self.labels:
+            raise UserError(
+                f"{self.label_file}: {self.id} has no {name} labels, only {listing(self.labels)}. "
+                "Add them, or choose another data.track."
+            )
+        return self.labels[name]

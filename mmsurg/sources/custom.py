@@ -1,0 +1,195 @@
+"""A user's own videos and labels. docs/custom.md gives the layout."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from mmsurg.errors import UserError, listing
+from mmsurg.files import digest_of
+from mmsurg.media import Frames, ImageFolder, VideoFile
+from mmsurg.sources.alignment import first_frame, label_rate, labels_per_second
+from mmsurg.sources.custom_classes import class_list, classes_of
+from mmsurg.sources.custom_split import fold_split, read_patients, saved_order
+from mmsurg.sources.label_files import DEFAULT_TRACK, LabelRows, read_label_file, read_track
+from mmsurg.sources.layout import VIDEO_SUFFIXES, child, find_folder, find_video, visible
+from mmsurg.sources.source import Source, Split
+from mmsurg.sources.surgery import Surgery
+from mmsurg.sources.tables import TABLE_SUFFIXES
+
+_FOLD = re.compile(r"fold([1-9]\d*)(?:of(\d+))?")
+_NOT_LABELS = ("patients", "classes", "readme")
+_SAMPLE_BYTES = 1 << 16
+
+
+def _id_key(text: str) -> str:
+    """Equal for the ways in which disks and people spell one file name."""
+    name, suffix = (text := text.strip()).rpartition(".")[::2]
+    stem = name if name and f".{suffix.lower()}" in VIDEO_SUFFIXES else text
+    return unicodedata.normalize("NFC", stem).casefold()
+
+
+class Custom(Source):
+    name = "custom"
+    counts_frames = False
+    splits: ClassVar[dict[str, Split]] = {"saved": {}, "fold1 to fold5": {}, "fold2of10": {}}
+
+    @cached_property
+    def label_folder(self) -> Path:
+        folder = find_folder(self.root, "labels")
+        return folder if folder.is_dir() else self.root
+
+    @cached_property
+    def base(self) -> Path:
+        """The folder that holds labels/, even if the root is labels/ itself."""
+        is_labels = self.label_folder.absolute().name.lower() == "labels"
+        return self.label_folder.absolute().parent if is_labels else self.root
+
+    @cached_property
+    def _files(self) -> dict[str, dict[str | None, Path]]:
+        """For each id: its file in labels/ under None, and those in labels/TRACK/ by track."""
+        folders: dict[str | None, Path] = {None: self.label_folder}
+        if self.base != self.label_folder:
+            folders |= {f.name.lower(): f for f in visible(self.label_folder) if f.is_dir()}
+        ids: dict[str, str] = {}
+        files: dict[str, dict[str | None, Path]] = {}
+        for track, folder in folders.items():
+            for file in visible(folder):
+                if file.suffix.lower() not in TABLE_SUFFIXES or file.stem.lower() in _NOT_LABELS:
+                    continue
+                own = files.setdefault(ids.setdefault(_id_key(file.stem), file.stem), {})
+                if (other := own.setdefault(track, file)) != file:
+                    raise UserError(f"{other} and {file} label the same video. Remove one.")
+        if not files:
+            raise UserError(
+                f"{self.root}: no label files. Put a file such as labels/case01.csv there for each "
+                "video, with the columns start,end,label or frame,label."
+            )
+        return dict(sorted(files.items(), key=lambda item: (len(item[0]), item[0])))
+
+    @cached_property
+    def _ids(self) -> dict[str, str]:
+        return {_id_key(video_id): video_id for video_id in self._files}
+
+    @cached_property
+    def classes(self) -> Mapping[str, list[str]]:
+        tracks: dict[str, list[LabelRows]] = {}
+        for video_id in self._files:
+            for track, rows in self._tracks(video_id).items():
+                tracks.setdefault(track, []).append(rows)
+        return {track: classes_of(self.base, track, files) for track, files in tracks.items()}
+
+    @cached_property
+    def _patients(self) -> dict[str, str]:
+        return read_patients(self.base, list(self._files), self.normalise_id)
+
+    def normalise_id(self, text: str) -> str:
+        key = _id_key(text)
+        # --cfg-options turns 01 into 1.
+        as_numbers = (v for k, v in self._ids.items() if k.isdecimal() and k.lstrip("0") == key)
+        return self._ids.get(key) or next(as_numbers, text)
+
+    def find_label_files(self) -> dict[str, Path]:
+        return {video_id: next(iter(files.values())) for video_id, files in self._files.items()}
+
+    def patient_of(self, video_id: str) -> str:
+        return self._patients.get(video_id, video_id)
+
+    def named_split(self, name: str, seed: int) -> Split | None:
+        match = _FOLD.fullmatch("fold1" if name == "saved" else name)
+        if match is None:
+            return None
+        order = saved_order(self.base, self._patients, seed)
+        return fold_split(order, int(match[1]), int(match[2] or 5))
+
+    def first_frame_of(self, rows: LabelRows) -> int:
+        return first_frame(rows)
+
+    def lists_classes(self, track: str) -> bool:
+        return class_list(self.base, track).is_file()
+
+    def label_rows(self, video_id: str, track: str) -> LabelRows:
+        tracks = self._tracks(video_id)
+        if track not in tracks:
+            raise UserError(f"{self.label_files[video_id]}: {video_id} has no {track} labels.")
+        return tracks[track]
+
+    def frame_rate(self, video_id: str) -> float:
+        pictures = self._open(self._video(video_id, None), self._images(video_id))
+        return max(label_rate(rows, pictures) for rows in self._tracks(video_id).values())
+
+    def read(self, video_id: str, videos: Path | None = None) -> Surgery:
+        video, images = self._video(video_id, videos), self._images(video_id)
+        files, pictures = self._tracks(video_id), self._open(video, images)
+        found = {
+            track: labels_per_second(rows, rows.class_ids(self.classes[track]), pictures)
+            for track, rows in files.items()
+        }
+        longest = max(found, key=lambda track: len(found[track]))
+        labels = {track: np.full(len(found[longest]), -1) for track in self.classes}
+        for track, values in found.items():
+            labels[track][: len(values)] = values
+        content = _content_digest(pictures) or digest_of([video_id, found[longest].tolist()])
+        return Surgery(
+            id=video_id,
+            labels=labels,
+            label_file=files[longest].file,
+            identity=f"custom/{content}",
+            images=images,
+            video=video,
+            first_image=None,
+            last_line=int(files[longest].lines[-1]),
+            may_end_early=files[longest].form == "spans",
+        )
+
+    def notes(self) -> list[str]:
+        notes = [f"The {track} classes: {listing(c, 60)}." for track, c in self.classes.items()]
+        videos = (file for file in visible(child(self.base, "videos")) if file.is_file())
+        if unused := [file.name for file in videos if _id_key(file.name) not in self._ids]:
+            notes.append(f"No label file is named after {listing(unused)}, so they are not used.")
+        if not child(self.base, "patients.csv").is_file():
+            notes.append("With no patients.csv, each video counts as a patient of its own.")
+        return notes
+
+    def _tracks(self, video_id: str) -> dict[str, LabelRows]:
+        files = self._files[video_id]
+        tracks = dict(read_label_file(files[None])) if None in files else {}
+        for track, file in files.items():
+            if track in tracks:
+                raise UserError(f"{files[None]} and {file} both give the {track}. Keep one.")
+            if track is not None:
+                columns = read_label_file(file)
+                tracks[track] = read_track(file, track if track in columns else DEFAULT_TRACK)
+        return tracks
+
+    def _video(self, video_id: str, videos: Path | None) -> Path:
+        folder = videos or child(self.base, "videos")
+        return find_video([folder], video_id, lambda file: self._ids.get(_id_key(file.stem), ""))
+
+    def _images(self, video_id: str) -> Path:
+        places = [child(child(self.base, name), video_id) for name in ("frames", "videos")]
+        return next((place for place in places if place.is_dir()), places[0])
+
+    @staticmethod
+    def _open(video: Path, images: Path) -> Frames | None:
+        if video.is_file():
+            return VideoFile(video)
+        return ImageFolder(images, first_number=None) if images.is_dir() else None
+
+
+def _content_digest(pictures: Frames | None) -> str | None:
+    """Knows a recording again under another name, and tells two hospitals' case01 apart."""
+    if pictures is None:
+        return None
+    files, digest = pictures.files(), hashlib.sha256()
+    for share in (0.1, 0.3, 0.5, 0.7, 0.9):
+        file = files[int(share * len(files))]
+        with file.open("rb") as stream:
+            stream.seek(int(share * file.stat().st_size))
+            digest.update(stream.read(_SAMPLE_BYTES))
+    return f"{len(files)}-{digest.hexdigest()}"

@@ -1,0 +1,104 @@
+"""A custom dataset's split: patients in a saved random order, dealt out to folds.
+
+New patients join the end of the order, so that nobody else changes subset.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from mmsurg.errors import UserError, listing
+from mmsurg.files import digest_of, read_json, write_json
+from mmsurg.sources.layout import child
+from mmsurg.sources.source import Split
+from mmsurg.sources.tables import name_key, read_table, words
+
+FORMAT_VERSION = 1
+ORDER_FILE = "split_order.json"
+# Of the patients who are not tested, one in this many validates.
+_VALIDATES_EVERY = 5
+
+
+def read_patients(
+    base: Path, ids: Sequence[str], normalise_id: Callable[[str], str]
+) -> dict[str, str]:
+    """Each video's patient. Without a table, each video is its own."""
+    file = child(base, "patients.csv")
+    if not file.is_file():
+        return {video_id: video_id for video_id in ids}
+
+    def is_patient(title: str) -> bool:
+        return not {"patient", "subject"}.isdisjoint(words(title))
+
+    def is_video(title: str) -> bool:
+        return not {"video", "file", "filename", "case"}.isdisjoint(words(title))
+
+    table = read_table(file, lambda row: any(map(is_patient, row)) and any(map(is_video, row)))
+    if not table.header:
+        raise table.fault(0, "the table has no header. Start it with the line video,patient.")
+    videos, names = (
+        next(
+            column for title, column in zip(table.header, table.columns, strict=True) if test(title)
+        )
+        for test in (is_video, is_patient)
+    )
+    patients: dict[str, str] = {}
+    for row, (video, name) in enumerate(zip(videos, map(name_key, names), strict=True)):
+        if name and patients.setdefault(normalise_id(video), name) != name:
+            raise table.fault(row, f"{video.strip()} has another patient above. Keep one row.")
+    if missing := [video_id for video_id in ids if video_id not in patients]:
+        raise UserError(f"{file}: no patient for {listing(missing)}. Add a row for each.")
+    return {video_id: patients[video_id] for video_id in ids}
+
+
+def saved_order(base: Path, patients: Mapping[str, str], seed: int) -> list[list[str]]:
+    """Each place's videos. A place whose videos are gone stays, empty."""
+    file = _order_file(base)
+    saved = read_json(file) if file.is_file() else {"format": FORMAT_VERSION, "seeds": {}}
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT_VERSION:
+        raise UserError(f"{file}: not a split that this mmsurg can read. Restore it, or upgrade.")
+    before: list[list[str]] = saved["seeds"].get(str(seed), [])
+
+    place_of: dict[str, int] = {}
+    for place, videos in enumerate(before):
+        for video_id in patients.keys() & videos:
+            place_of.setdefault(patients[video_id], place)
+    new = sorted({*patients.values()} - place_of.keys(), key=lambda name: digest_of([seed, name]))
+    place_of |= {patient: place for place, patient in enumerate(new, len(before))}
+    # A video that is away for now keeps its place for when it is back.
+    order = [[v for v in videos if v not in patients] for videos in before] + [[] for _ in new]
+    for video_id, patient in patients.items():
+        order[place_of[patient]].append(video_id)
+
+    if (order := [sorted(videos) for videos in order]) != before:
+        saved["seeds"][str(seed)] = order
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_json(file, saved)
+        except OSError as error:
+            raise UserError(
+                f"{file}: cannot save the split ({error.strerror}). Run once as a user who may "
+                "write there, or give a split of your own (data.split)."
+            ) from error
+    return [[video_id for video_id in videos if video_id in patients] for videos in order]
+
+
+def fold_split(order: Sequence[Sequence[str]], fold: int, folds: int) -> Split:
+    if not (max(fold, 2) <= folds <= len(order) or (fold, folds) == (1, 5)):
+        raise UserError(
+            f"There is no fold {fold} of {folds} for {len(order)} patients. Correct data.split."
+        )
+    others = [videos for place, videos in enumerate(order) if place % folds != fold - 1]
+    validating = others[::_VALIDATES_EVERY]
+    del others[::_VALIDATES_EVERY]
+    places = {"train": others, "val": validating, "test": order[fold - 1 :: folds]}
+    return {subset: [v for videos in found for v in videos] for subset, found in places.items()}
+
+
+def _order_file(base: Path) -> Path:
+    """In the dataset's folder or, if that is read-only, with the user's runs."""
+    apart = Path("work_dirs", "splits", f"{digest_of(str(base.resolve()))[:12]}.json")
+    inside = base / ORDER_FILE
+    return (
+        inside if inside.is_file() or (os.access(base, os.W_OK) and not apart.is_file()) else apart
+    )

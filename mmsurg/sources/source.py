@@ -1,0 +1,89 @@
+"""What a dataset's reader provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from mmsurg.errors import UserError, listing
+from mmsurg.sources.label_files import LabelRows
+from mmsurg.sources.surgery import Surgery
+
+Split = Mapping[str, Sequence[str]]
+
+
+class Source(ABC):
+    """A dataset in one folder: its classes, splits and reader. Building it reads nothing."""
+
+    name: ClassVar[str]
+    # The first split is the default.
+    splits: ClassVar[Mapping[str, Split]]
+    # How the dataset's own label files count frames and classes.
+    counts_frames: ClassVar[bool] = True
+    first_frame: ClassVar[int] = 0
+    first_class: ClassVar[int] = 0
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @property
+    @abstractmethod
+    def classes(self) -> Mapping[str, Sequence[str]]:
+        """The class names of each track."""
+
+    @abstractmethod
+    def normalise_id(self, text: str) -> str:
+        """The makers' spelling of an id that a user typed."""
+
+    @abstractmethod
+    def find_label_files(self) -> dict[str, Path]:
+        """Each id under the root, in order, with its label file."""
+
+    @abstractmethod
+    def read(self, video_id: str, videos: Path | None = None) -> Surgery:
+        """Read one surgery. `videos` is a folder of video files kept apart from the dataset."""
+
+    @cached_property
+    def label_files(self) -> dict[str, Path]:
+        return self.find_label_files()
+
+    def track_classes(self, track: str) -> list[str]:
+        if track not in self.classes:
+            raise UserError(
+                f"{self.name} has no track {track!r}. Use one of: {listing(self.classes)}."
+            )
+        return list(self.classes[track])
+
+    def named_split(self, name: str, seed: int) -> Split | None:
+        return self.splits.get(name)
+
+    def patient_of(self, video_id: str) -> str:
+        return video_id
+
+    def frame_rate(self, video_id: str) -> float:
+        """How many of the label files' frame numbers make a second."""
+        return 1
+
+    def first_frame_of(self, rows: LabelRows) -> int:
+        return self.first_frame
+
+    def lists_classes(self, track: str) -> bool:
+        """False if the classes are merely those that the label files use."""
+        return True
+
+    def label_rows(self, video_id: str, track: str) -> LabelRows:
+        """A single-label track as finely as it is labelled, for scoring."""
+        labels = self.read(video_id).track(track)
+        if labels.ndim != 1:
+            raise UserError(f"{track} gives a second several labels. Score a track such as phase.")
+        seconds = np.arange(len(labels), dtype=float)
+        names = [*self.classes[track], ""]
+        file, lines = self.label_files[video_id], np.ones(len(labels), int)
+        return LabelRows(file, "points", False, seconds, seconds + 1, names, labels, lines)
+
+    def notes(self) -> list[str]:
+        """What `mmsurg check` should say about the dataset as a whole."""
+        return []
