@@ -2,6 +2,21 @@
 
 from mmsurg.evaluation.label_table import label_table_probabilities
 from mmsurg.evaluation.metrics import StateChangeMetric
+from mmsurg.evaluation.phase import Timeline, phase_scores
+from mmsurg.evaluation.phase_metric import PhaseMetric
+from mmsurg.evaluation.phase_tables import score_tables
+from mmsurg.evaluation.prediction_files import score_folders
+from mmsurg.evaluation.segments import segment_scores
 from mmsurg.evaluation.state_change import state_change_scores
 
-__all__ = ["StateChangeMetric", "label_table_probabilities", "state_change_scores"]
+__all__ = [
+    "PhaseMetric",
+    "StateChangeMetric",
+    "Timeline",
+    "label_table_probabilities",
+    "phase_scores",
+    "score_folders",
+    "score_tables",
+    "segment_scores",
+    "state_change_scores",
+]

@@ -1,0 +1,89 @@
+"""Joining a video's truth and predictions on their frame numbers, or saying why they do not fit."""
+
+import numpy as np
+
+from mmsurg.errors import UserError
+from mmsurg.evaluation.phase import Timeline
+from mmsurg.sources.label_files import LabelRows
+from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
+
+
+def join(
+    truth: LabelRows, true_ids: np.ndarray, predicted: LabelRows, ids: np.ndarray, fps: float
+) -> Timeline:
+    """Both sets of rows are in frames from 0. The coarser of the two decides what is scored."""
+    points = [np.floor(rows.starts) for rows in (truth, predicted) if rows.form != "spans"]
+    seconds = np.floor(np.arange(0, truth.end, fps) + 1e-6)
+    frames = np.intersect1d(*points) if len(points) == 2 else points[0] if points else seconds
+    # A time in seconds may fall inside its frame.
+    labels, guesses = (
+        rows.values_at(values, frames + (0 if rows.form == "spans" else 0.999))
+        for rows, values in ((truth, true_ids), (predicted, ids))
+    )
+    has_row = (
+        predicted.values_at(np.ones_like(ids), frames + 0.999 * (predicted.form != "spans")) > 0
+    )
+    wanted = seconds[truth.values_at(true_ids, seconds) >= 0]
+    _require_span(truth, predicted, wanted, fps)
+    _require_no_gap(predicted, wanted, frames[has_row], fps)
+    step = np.median(np.diff(frames)) if len(frames) > 1 else fps
+    return Timeline(labels, guesses, rate=fps / step)
+
+
+def _require_span(truth: LabelRows, predicted: LabelRows, wanted: np.ndarray, fps: float) -> None:
+    if not wanted.size:
+        return
+    slack, last = END_TOLERANCE_SECONDS * fps, np.ceil(predicted.end) - 1
+    is_short = predicted.ends[-1] + slack <= wanted[-1]
+    # Sparse labels, and rows of start and end times, need not reach the video's end.
+    is_whole = truth.form != "spans" and len(wanted) * fps > 0.9 * truth.end
+    is_long = predicted.starts[-1] >= (truth.end if is_whole else 5 * truth.end) + slack
+    if np.isinf(truth.ends[-1]) or (not is_whole and predicted.form == "spans"):
+        is_long = False
+    shifts = predicted.starts[[0, -1]] - truth.starts[[0, -1]]
+    is_shifted = fps == 1 and "spans" not in (truth.form, predicted.form) and (shifts == 1).all()
+    if not (is_short or is_long or is_shifted):
+        return
+
+    ratio = (predicted.starts[-1] + 1) / (truth.starts[-1] + 1) if is_whole else last / truth.end
+    if is_shifted:
+        cause = "They seem to be numbered from 1 and the labels from 0. Number them alike."
+    elif ratio < 0.2:
+        each = f"{fps:g} x t" if fps > 1 else "the video's own frame (or give --fps)"
+        cause = f"They seem to count rows or seconds, not frames. Number second t as {each}."
+    elif ratio > 5:
+        cause = "They seem to count the video's frames, and the labels its seconds. Number them "
+        cause += "alike, or give --fps if the labels are in seconds."
+    else:
+        cause = "One file is cut off, is for another video, or counts frames at another rate."
+    raise UserError(
+        f"{predicted.file}, line {predicted.lines[-1]}: the predictions end at frame "
+        f"{predicted.starts[-1] if predicted.form != 'spans' else last:.0f}, but {truth.file} ends "
+        f"at frame {truth.starts[-1] if truth.form != 'spans' else truth.end:.0f}. {cause}"
+    )
+
+
+def _require_no_gap(
+    predicted: LabelRows, wanted: np.ndarray, frames: np.ndarray, fps: float
+) -> None:
+    """Each labelled second needs a row, so that none drops out of the score unnoticed."""
+    if wanted.size and not frames.size:
+        raise predicted.fault(
+            0,
+            "no frame here is in the labels too. They may be numbered from 1 and the labels from "
+            "0, or have been sampled at other frames. Number them as the labels are.",
+        )
+    following = np.r_[frames, np.inf][np.searchsorted(frames, wanted)]
+    missed = wanted[following >= wanted + np.ceil(fps)]
+    slack = END_TOLERANCE_SECONDS * fps
+    if missed.size:
+        is_at_edge = (missed < frames[0]) & (missed < wanted[0] + slack)
+        is_at_edge |= (missed > frames[-1]) & (missed > wanted[-1] - slack)
+        missed = missed[~is_at_edge]
+    if missed.size:
+        row = min(int(np.searchsorted(predicted.starts, missed[0])), len(predicted.starts) - 1)
+        raise predicted.fault(
+            row,
+            f"{len(missed)} labelled seconds have no prediction, the first at "
+            f"{missed[0] / fps:.0f} s. Give one for each second, on a frame that the labels have.",
+        )

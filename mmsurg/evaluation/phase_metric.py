@@ -1,0 +1,97 @@
+"""Phase scores as an mmengine metric."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmaction.registry import METRICS
+from mmengine.logging import print_log
+
+from mmsurg.evaluation.metrics import GatheredMetric, require_finite
+from mmsurg.evaluation.phase import Timeline, phase_scores
+from mmsurg.evaluation.phase_tables import flat_scores, score_tables
+from mmsurg.evaluation.prediction_files import save_predictions
+from mmsurg.files import write_json
+from mmsurg.sources import source_class
+
+BOTH = "val+test"
+
+
+@dataclass(frozen=True)
+class _Result:
+    truth: np.ndarray
+    prediction: np.ndarray
+    total_probability: float
+    video_id: str
+    subset: str
+    length: int
+    seconds: np.ndarray
+
+
+@METRICS.register_module()
+class PhaseMetric(GatheredMetric):
+    """See `phase_scores`. A video may come in several samples, which are put together.
+
+    If validation videos come with the test videos, only the scores under "val+test/" count them.
+    With `save`, the predictions and all scores go to `out_dir`, or else beside the run's log.
+    """
+
+    default_prefix = "phase"
+
+    def __init__(
+        self,
+        *,
+        save: bool = False,
+        out_dir: str | None = None,
+        background: Sequence[int] = (),
+        prefix: str | None = None,
+    ) -> None:
+        super().__init__(prefix)
+        self.save, self.out_dir, self.background = save, out_dir, background
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        for sample in data_samples:
+            truth, probabilities = (sample[key].cpu().numpy() for key in ("gt_label", "pred_score"))
+            about = {key: sample[key] for key in ("video_id", "subset", "length", "seconds")}
+            self.results.append(
+                _Result(truth, probabilities.argmax(-1), probabilities.sum(), **about)
+            )
+
+    def compute_metrics(self, results: list[_Result]) -> dict[str, float]:
+        require_finite(np.array([result.total_probability for result in results]))
+        videos: dict[str, Timeline] = {}
+        for result in results:
+            if result.video_id not in videos:
+                videos[result.video_id] = Timeline(*np.full((2, result.length), -1))
+            videos[result.video_id].truth[result.seconds] = result.truth
+            videos[result.video_id].prediction[result.seconds] = result.prediction
+
+        meta, subset = self.dataset_meta, results[0].subset
+        groups = {subset: {r.video_id: videos[r.video_id] for r in results if r.subset == subset}}
+        if len(groups[subset]) < len(videos):
+            groups[BOTH] = videos
+        relaxed_as = meta["dataset"] if meta["track"] == "phase" else None
+        scores = {
+            name: phase_scores(
+                group, meta["classes"], dataset=relaxed_as, background=self.background
+            )
+            for name, group in groups.items()
+        }
+        if self.save and self.out_dir:
+            self._save(Path(self.out_dir).expanduser(), videos, scores)
+        both = flat_scores(scores[BOTH]) if BOTH in scores else {}
+        return flat_scores(scores[subset]) | {f"{BOTH}/{name}": both[name] for name in both}
+
+    def _save(self, folder: Path, videos: dict[str, Timeline], scores: dict[str, dict]) -> None:
+        for name, group in scores.items():
+            title = "Validation and test videos together, as the HID-SSM paper reports them"
+            title = title if name == BOTH else f"The {name} videos"
+            print_log(f"{title}:\n{score_tables(group, per_phase=name != BOTH)}", logger="current")
+        meta = self.dataset_meta
+        source = source_class(meta["dataset"])(folder)
+        predictions = {video_id: video.prediction for video_id, video in videos.items()}
+        save_predictions(folder, source, meta["track"], meta["classes"], predictions)
+        write_json(folder / "scores.json", scores)
+        print_log(f"Saved the predictions, for `mmsurg score`, in {folder}", logger="current")

@@ -1,0 +1,184 @@
+"""Folders of prediction files: writing ours, and scoring anyone's."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmsurg.errors import UserError, listing
+from mmsurg.evaluation.joining import join
+from mmsurg.evaluation.phase import RELAXED_SECONDS, phase_scores
+from mmsurg.files import atomic_path, write_json
+from mmsurg.sources import Source, open_source, resolve_split
+from mmsurg.sources.label_files import NO_LABEL, LabelRows, label_key, read_track
+from mmsurg.sources.layout import visible
+from mmsurg.sources.tables import TABLE_SUFFIXES, is_number
+from mmsurg.tasks import runs
+
+FORMAT_VERSION = 1
+_SUFFIX = re.compile(r"[ _.-](annotations?|phases?|pred(ictions?|icted)?|results?|steps?)$", re.I)
+
+
+def save_predictions(
+    folder: Path,
+    source: Source,
+    track: str,
+    classes: Sequence[str],
+    videos: Mapping[str, np.ndarray],
+) -> None:
+    """Write each video's class ids, one for each second, as a row of its frame and class name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    # A second without a picture has no prediction.
+    names = [*classes, "-1"]
+    for video_id, ids in videos.items():
+        moments = np.arange(len(ids))
+        if source.counts_frames:
+            moments = moments * round(source.frame_rate(video_id)) + source.first_frame
+        with (
+            atomic_path(folder / f"{video_id}-phase.txt") as partial,
+            partial.open("w", encoding="utf-8", newline="") as file,
+        ):
+            writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+            writer.writerow(["Frame" if source.counts_frames else "Second", "Phase"])
+            writer.writerows(zip(moments.tolist(), (names[i] for i in ids.tolist()), strict=True))
+    about = {"dataset": source.name, "track": track, "classes": names[:-1]}
+    write_json(folder / "predictions.json", {"format": FORMAT_VERSION, **about})
+
+
+def score_folders(
+    truth: str | Path,
+    predictions: str | Path,
+    dataset: str,
+    *,
+    track: str = "phase",
+    split: str | None = None,
+    subsets: Sequence[str] = (),
+    fps: float | None = None,
+    background: Sequence[str] = (),
+) -> dict[str, Any]:
+    """`phase_scores`, with `notes`, for the videos of `truth`: a dataset, or its label files."""
+    for folder in (truth, predictions):
+        if not Path(folder).expanduser().is_dir():
+            raise UserError(f"{folder}: no such folder. Give a folder with a file for each video.")
+    if fps is not None and not 0 < fps <= 1000:
+        raise UserError(f"--fps must be above 0 and at most 1000, not {fps:g}.")
+    source = open_source(dataset, truth)
+    classes, ids = source.track_classes(track), _wanted_videos(source, split, subsets)
+    files, notes = _prediction_files(source, ids, Path(predictions).expanduser())
+    true_rows = {video_id: source.label_rows(video_id, track) for video_id in ids}
+    guesses = {video_id: read_track(file, track) for video_id, file in files.items()}
+    if not source.lists_classes(track) and (extra := _other_classes(classes, guesses)):
+        notes.append(f"The predicted {listing(extra)} are in no label file, and count as wrong.")
+        classes += extra
+    if fps is None and _are_numbered_by_second(source, true_rows):
+        notes.append("Read as one row a second: as frames, the phases would last under 10 s.")
+        fps = 1
+
+    videos = {}
+    for video_id, predicted in guesses.items():
+        if predicted.form == "list":
+            raise predicted.fault(0, "the rows have no frame numbers. Write frame,label rows.")
+        rate, labels = fps or source.frame_rate(video_id), true_rows[video_id]
+        first = source.first_frame_of(labels)
+        videos[video_id] = join(
+            *(labels.numbered(rate, first), labels.class_ids(classes, source.first_class)),
+            *(predicted.numbered(rate, first), predicted.class_ids(classes, source.first_class)),
+            rate,
+        )
+    if not any(((v.truth >= 0) & (v.prediction >= 0)).any() for v in videos.values()):
+        raise UserError(f"{predictions}: no labelled frame has a prediction other than -1.")
+    if unscored := sum(((v.truth >= 0) & (v.prediction < 0)).sum() for v in videos.values()):
+        notes.append(
+            f"{unscored} labelled frames are blank or -1 in the predictions, and unscored."
+        )
+    ignored = [_class_id(name, classes, source.first_class) for name in background]
+    return phase_scores(videos, classes, dataset=source.name, background=ignored) | {"notes": notes}
+
+
+def _wanted_videos(source: Source, split: str | None, subsets: Sequence[str]) -> list[str]:
+    if not subsets and not split:
+        return list(source.label_files)
+    lists = resolve_split(source, split)
+    ids = [video_id for subset in subsets or ["test"] for video_id in lists[subset]]
+    if missing := [video_id for video_id in ids if video_id not in source.label_files]:
+        raise UserError(f"{source.root}: no label file for {listing(missing)}. Correct --split.")
+    if not ids:
+        raise UserError(
+            f"The split has no {listing(subsets or ['test'])} videos. Correct --subset."
+        )
+    return ids
+
+
+def _prediction_files(
+    source: Source, ids: Sequence[str], folder: Path
+) -> tuple[dict[str, Path], list[str]]:
+    by_name = {file.stem.lower(): video_id for video_id, file in source.label_files.items()}
+    found: dict[str, list[Path]] = {}
+    unknown = []
+    for file in (file for file in visible(folder) if file.suffix.lower() in TABLE_SUFFIXES):
+        names = [file.stem]
+        while (shorter := _SUFFIX.sub("", names[-1])) != names[-1]:
+            names.append(shorter)
+        known = [*map(source.normalise_id, names), *(by_name.get(name.lower()) for name in names)]
+        video_id = next((name for name in known if name in source.label_files), None)
+        if video_id is None:
+            unknown.append(file.name)
+        else:
+            found.setdefault(video_id, []).append(file)
+
+    if missing := [video_id for video_id in ids if video_id not in found]:
+        named = f" These files are named after no video: {listing(unknown, 4)}." if unknown else ""
+        raise UserError(
+            f"{folder}: no predictions for {listing(missing)}. Add them or, to score some videos "
+            f"only, give --subset test (and --split).{named}"
+        )
+    files = {}
+    for video_id in ids:
+        # The folder of predictions may hold the labels too.
+        own = [f for f in found[video_id] if not f.samefile(source.label_files[video_id])]
+        if len(own) > 1:
+            raise UserError(f"{listing(own)} are all for {video_id}. Keep one.")
+        files[video_id] = (own or found[video_id])[0]
+    return files, [f"No labels for {listing(unknown)}, so they are not scored."] * bool(unknown)
+
+
+def _other_classes(classes: Sequence[str], guesses: Mapping[str, LabelRows]) -> list[str]:
+    """Where the classes are just those that the truth uses, a model may know more of them."""
+    known, extra = {*map(label_key, classes)}, {}
+    are_numbers = any(map(is_number, classes))
+    for rows in guesses.values():
+        for name in rows.names:
+            if name.lower() in NO_LABEL or label_key(name) in known:
+                continue
+            if is_number(name) != are_numbers:
+                raise rows.fault(
+                    rows.first_row_of(name),
+                    f"which of {listing(classes)} is {name!r}? Write the labels as the truth does, "
+                    "or list the classes in order of their ids in classes.txt beside it.",
+                )
+            extra[label_key(name)] = name
+    return list(extra.values())
+
+
+def _are_numbered_by_second(source: Source, videos: Mapping[str, LabelRows]) -> bool:
+    """Whether files that were thinned to 1 fps were also renumbered 0, 1, 2..."""
+    seconds = []
+    for video_id, rows in videos.items():
+        is_dense = rows.form == "points" and rows.in_frames and (np.diff(rows.starts) == 1).all()
+        if not (source.counts_frames and is_dense and source.frame_rate(video_id) > 1):
+            return False
+        starts, ends = runs(rows.codes)
+        seconds += list((ends - starts) / source.frame_rate(video_id))
+    return bool(np.median(seconds) < RELAXED_SECONDS)
+
+
+def _class_id(name: str, classes: Sequence[str], first_id: int) -> int:
+    keys = [*map(label_key, classes)]
+    if label_key(name) in keys:
+        return keys.index(label_key(name))
+    if name.isdecimal() and 0 <= int(name) - first_id < len(keys) and not is_number(classes[0]):
+        return int(name) - first_id
+    raise UserError(f"--background {name}: there is no such class. Use one of {listing(classes)}.")
