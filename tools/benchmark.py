@@ -22,7 +22,7 @@ from mmsurg.engine import open_dataset
 from mmsurg.engine.settings import loader_settings
 from mmsurg.files import write_json
 from mmsurg.media import open_frames
-from mmsurg.phantom.cholect50 import write_video
+from mmsurg.phantom.pictures import write_video
 from mmsurg.phantom.scene import Scene
 from mmsurg.phantom.script import write_script
 from mmsurg.sources.cholect50 import COLUMNS, ROW_LENGTH

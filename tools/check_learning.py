@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from mmsurg.apis.demo import STUDENT, TABLE, TEACHER, PhantomRun, train_on_phantom
+from mmsurg.apis.demo_surgfutr import STUDENT, TABLE, TEACHER, PhantomRun, train_on_phantom
 from mmsurg.engine import Checkpoint, open_dataset
 
 PHANTOM = {"videos": 50, "seconds": 1200, "height": 72, "mp4": False}

@@ -13,7 +13,7 @@ from mmsurg.engine import SurgRunner, open_dataset
 from mmsurg.engine.nesting import nested_run
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.settings import loops_with_videos
-from mmsurg.engine.stages import stage_config
+from mmsurg.engine.stages import stage_config, stages_of
 from mmsurg.errors import UserError
 
 
@@ -47,7 +47,7 @@ def prepare(cfg: Config) -> list[str]:
         raise UserError(f"{cfg.filename} has no train_dataloader. Name a whole config.")
     lines = []
     # Stages first: a teacher needs more frames than its student, which then needs no second pass.
-    for name, stage in (cfg.get("stages") or {}).items():
+    for name, stage in stages_of(cfg).items():
         if not stage.get("checkpoint"):
             lines += [f"{name} {line}" for line in prepare(stage_config(cfg, name))]
     datasets = [open_dataset(cfg, loop) for loop in loops_with_videos(cfg)]

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("dataset", help=listing(SOURCES))
     parser.add_argument("root", nargs="?", help="default: $MMSURG_DATA/DATASET")
     parser.add_argument("--split", help="a split's name or file, whose videos must all be there")
-    parser.add_argument("--videos", help="the folder of Cholec80's videos, if it is elsewhere")
+    parser.add_argument("--videos", help="the folder of video files, if it is elsewhere")
     parser.add_argument("--quick", action="store_true", help="do not decode every frame")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
 
@@ -25,11 +25,13 @@ def run(args: Namespace) -> int:
     if args.json:
         print(json.dumps(asdict(report), indent=2))
     else:
+        width = max((len(video.id) + 2 for video in report.videos), default=0) + 3
         if report.videos:
-            print(f"{'video':10}{'subset':8}{'seconds':>8}{'labelled':>10}  pictures")
+            print(f"{'video':{width}}{'subset':8}{'seconds':>8}{'labelled':>10}  pictures")
         for video in report.videos:
             counts = f"{video.seconds:8}{video.labelled_seconds:10}"
-            print(f"{video.id:10}{video.subset or '-':8}{counts}  {listing(video.pictures) or '-'}")
+            pictures = listing(video.pictures) or "-"
+            print(f"{video.id:{width}}{video.subset or '-':8}{counts}  {pictures}")
         for kind, lines in (("Note", report.notes), ("Problem", report.problems)):
             for line in lines:
                 print(f"{kind}: {line}")

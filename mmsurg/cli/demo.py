@@ -13,6 +13,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    print(f"\n{run_demo(args.folder).table()}\n")
-    print("These scores are on synthetic data, and say nothing about real surgery.")
-    print(f"The trained student is {args.folder / 'surgfutr_ts.pth'}")
+    print("", *run_demo(args.folder), sep="\n\n")
+    print("\nThese scores are on synthetic data, and say nothing about real surgery.")
+    print(f"{args.folder} holds the models surgfutr_ts.pth and hid_ssm.pth, and figures/")

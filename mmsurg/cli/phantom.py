@@ -13,7 +13,7 @@ OPTIONS = {
     "height": "of the pictures, in pixels",
     "seed": "another seed gives other surgeries",
     "cues": "instruments come in before they act, and withdraw as they end",
-    "mp4": "write 25 fps videos beside the images",
+    "mp4": "write videos; without it there are only 1 fps images",
 }
 
 

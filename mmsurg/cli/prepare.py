@@ -2,17 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mmengine import DictAction
-
-from mmsurg.apis import load_config, prepare
+from mmsurg.apis import prepare
+from mmsurg.cli.options import add_config_arguments, config_from
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("config")
-    parser.add_argument(
-        "--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="as for train.py"
-    )
+    add_config_arguments(parser, trains=False)
 
 
 def run(args: Namespace) -> None:
-    print("\n".join(prepare(load_config(args.config, args.cfg_options))))
+    print("\n".join(prepare(config_from(args))))

@@ -1,30 +1,20 @@
 """Short clips from the surgeries of one subset."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmaction.registry import DATASETS, TASK_UTILS, TRANSFORMS
-from mmengine.dataset import BaseDataset
+from mmaction.registry import DATASETS, TASK_UTILS
 from mmengine.dist import is_main_process
 
+from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of
 from mmsurg.media import CachedFrames, fill_caches
-from mmsurg.sources import (
-    SUBSETS,
-    Surgery,
-    dataset_root,
-    get_source,
-    open_pictures,
-    read_dataset,
-    resolve_split,
-)
-from mmsurg.tasks import CLIP_SECONDS, as_multi_label, frame_offsets
-from mmsurg.upstream.random_state import seed_cpu_generators
+from mmsurg.sources import Surgery, open_pictures
+from mmsurg.tasks import CLIP_SECONDS, STATES, as_multi_label, frame_offsets
 
 
 @dataclass(frozen=True)
@@ -39,7 +29,7 @@ class VideoClips:
 
 
 @DATASETS.register_module()
-class SurgicalClipDataset(BaseDataset):
+class SurgicalClipDataset(SurgeryDataset):
     """A sample is the clip [t-4, t) and, with `future`, the clip [t, t+4).
 
     Building it reads the labels and opens each recording; `full_init` fills the frame cache.
@@ -67,20 +57,14 @@ class SurgicalClipDataset(BaseDataset):
         test_mode: bool = False,
         lazy_init: bool = False,
     ) -> None:
-        source = get_source(name)
-        for option, value, known in (("track", track, source.classes), ("subset", subset, SUBSETS)):
-            if value not in known:
-                raise UserError(f"{name} has no {option} {value!r}. Use one of: {listing(known)}.")
-        self.subset, self.num_frames, self.size, self.future = subset, num_frames, size, future
-        classes = list(source.classes[track])
-        folder = dataset_root(name, root)
-        ids = resolve_split(source, split, folder)[subset]
+        self.read_subset(name, root, split, videos, subset=subset, track=track)
+        self.num_frames, self.size, self.future = num_frames, size, future
         sampler = TASK_UTILS.build(dict(clip_sampler))
 
         self.videos: dict[str, VideoClips] = {}
-        for surgery in read_dataset(name, folder, ids=ids, videos=videos).values():
+        for surgery in self.surgeries.values():
             pictures = open_pictures(surgery, prefer)
-            labels = as_multi_label(surgery.labels[track], len(classes))
+            labels = as_multi_label(surgery.track(track), len(self.classes))
             seconds = np.arange(len(labels))[:, None]
             # The last frames of a video's clip fall inside a second, not at its start.
             reach = np.unique(frame_offsets(pictures.kind, num_frames) % 1)
@@ -91,18 +75,12 @@ class SurgicalClipDataset(BaseDataset):
             self.videos[surgery.id] = VideoClips(surgery, frames, times, targets, lost)
         if not any(len(video.times) for video in self.videos.values()):
             raise UserError(
-                f"{folder}: the {subset} split ({listing(ids) or 'no videos'}) has no clips. "
+                f"{self.source.root}: the {subset} split ({listing(self.videos) or 'no videos'}) "
+                "has no clips. "
                 f"A clip needs {2 * CLIP_SECONDS} labelled seconds in a row, each with a picture. "
                 f"Put videos that have them in data.split.{subset}."
             )
-        super().__init__(
-            pipeline=[TRANSFORMS.build(s) if isinstance(s, dict) else s for s in pipeline],
-            serialize_data=False,
-            test_mode=test_mode,
-            lazy_init=lazy_init,
-        )
-        # Passed as `metainfo`, each string would be tried as the name of a file.
-        self._metainfo = {"dataset": source.name, "track": track, "classes": classes}
+        super().__init__(pipeline, test_mode, lazy_init)
 
     def frame_times(self, video: VideoClips, times: np.ndarray | int) -> np.ndarray:
         """[..., clips * num_frames]: the moments to show for the samples at `times`."""
@@ -137,24 +115,16 @@ class SurgicalClipDataset(BaseDataset):
             "modality": "RGB",
         }
 
-    def __getitem__(self, index: int | tuple[int, int]) -> dict[str, Any]:
-        if isinstance(index, tuple):  # from SeededSampler
-            index, seed = index
-            seed_cpu_generators(seed)
-        return super().__getitem__(index)
-
     @property
     def targets(self) -> np.ndarray:
         return np.concatenate([video.targets for video in self.videos.values()])
 
     @property
-    def picture_kinds(self) -> dict[str, int]:
-        """How many surgeries are read from "video" and how many from "images"."""
-        return dict(Counter(video.frames.source.kind for video in self.videos.values()))
+    def task(self) -> dict[str, Any]:
+        return {"name": "state_change", "states": list(STATES)}
 
     @property
     def digest(self) -> str:
-        """Changes when the samples do, and not when the dataset is moved."""
         return digest_of(
             [
                 (v.surgery.digest, v.frames.fingerprint, v.times.tolist(), v.targets.tolist())
@@ -162,9 +132,12 @@ class SurgicalClipDataset(BaseDataset):
             ]
         )
 
+    def kind_of(self, video_id: str) -> str:
+        return self.videos[video_id].frames.source.kind
+
+    def offsets(self, kind: str) -> list[float]:
+        return frame_offsets(kind, self.num_frames).tolist()
+
     def describe(self) -> str:
-        kinds = ", ".join(f"{count} from {kind}" for kind, count in self.picture_kinds.items())
-        text = f"{self.subset}: {len(self.targets)} clips in {len(self.videos)} surgeries ({kinds})"
-        if lost := sum(video.seconds_without_frame for video in self.videos.values()):
-            text += f"; {lost} labelled seconds have no frame and are left out"
-        return text
+        lost = sum(video.seconds_without_frame for video in self.videos.values())
+        return self.describe_surgeries(f"{len(self.targets)} clips", lost)

@@ -14,23 +14,31 @@ from mmaction.registry import MODELS
 from mmengine.registry import DefaultScope
 from torch import nn
 
-from mmsurg.datasets import SurgicalClipDataset
+from mmsurg.datasets import SurgeryDataset
+from mmsurg.datasets.feature_files import ABOUT_FILE, read_about
 from mmsurg.engine.ranks import on_main
 from mmsurg.engine.settings import flatten, lookup
 from mmsurg.errors import UserError, listing
 from mmsurg.files import file_digest
 from mmsurg.media.shrink import SHRINK_METHOD
 from mmsurg.models.weights import load_exactly, local_copy, read_weight_file
-from mmsurg.tasks import STATES, frame_offsets
 from mmsurg.version import __version__
 
 FORMAT_VERSION = 1
 # Where weights came from says nothing about the model, and would be a path.
 _WEIGHT_SOURCES = {"pretrained", "init_cfg"}
 # These shape training and not predictions, so a config may differ from a checkpoint in them.
-_TRAINING_ONLY = {"loss_weights", "drop_path_rate", "ema_momentum", "top_k", "distill_temperature"}
+_TRAINING_ONLY = {
+    "loss_weights",
+    "drop_path_rate",
+    "ema_momentum",
+    "top_k",
+    "distill_temperature",
+    "with_cp",
+    "dropout",
+}
 _SET_IN_DATA = {"num_frames", "size"}
-_LEAKS = {("trained", "val"), ("trained", "test"), ("chosen", "test")}
+_LEAKS = (("trained", "test"), ("chosen", "test"), ("trained", "val"))
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,12 @@ class Checkpoint:
                 f"{self.path} holds a {saved['type']}, but the config builds a {own['type']}. "
                 "Use the config that it was trained with."
             )
+        if only is None and (own.get("backbone") is None) != (saved.get("backbone") is None):
+            raise UserError(
+                f"{self.path} was trained on features of your own. Give them as data.features."
+                if own.get("backbone")
+                else f"{self.path} makes its own features from videos. Leave data.features unset."
+            )
         changes = [
             f"{'data' if name in _SET_IN_DATA else 'model'}.{name}={value}".replace(" ", "")
             for name, value in flatten(saved)
@@ -90,15 +104,16 @@ class Checkpoint:
                 f"its own config, or add --cfg-options {' '.join(changes)}"
             )
 
-    def require_classes(self, dataset: SurgicalClipDataset) -> None:
-        if self.record and self.record["task"]["classes"] != dataset.metainfo["classes"]:
+    def require_classes(self, classes: list[str]) -> None:
+        if self.record and self.record["task"]["classes"] != classes:
             raise UserError(
                 f"{self.path} was trained on the classes {listing(self.record['task']['classes'])}"
-                f", but the data has {listing(dataset.metainfo['classes'])}. Use its own dataset "
-                "and data.track, or take only its backbone with model.backbone.pretrained."
+                f", but the data has {listing(classes)}. Use its own dataset and data.track (for "
+                "custom data, list its classes in classes.txt), or take only its backbone with "
+                "model.backbone.pretrained."
             )
 
-    def require_sampling(self, dataset: SurgicalClipDataset) -> None:
+    def require_sampling(self, dataset: SurgeryDataset) -> None:
         if self.record and self.record["sampling"].keys().isdisjoint(dataset.picture_kinds):
             raise UserError(
                 f"{self.path} was trained on {listing(self.record['sampling'])}, whose frames are "
@@ -106,18 +121,26 @@ class Checkpoint:
                 "pictures (data.prefer, data.videos)."
             )
 
-    def require_unseen(self, *datasets: SurgicalClipDataset) -> None:
+    def require_unseen(self, *datasets: SurgeryDataset) -> None:
         """Refuse to score videos that shaped these weights, unless the subset says "train"."""
-        for dataset, use in product(datasets, ("trained", "chosen")):
-            if self.record is None or (use, dataset.subset) not in _LEAKS:
-                continue
-            digests = self.record[f"{use}_on"]
-            if seen := [key for key, v in dataset.videos.items() if v.surgery.digest in digests]:
+        for dataset, (use, subset) in product(datasets if self.record else (), _LEAKS):
+            digests = (self.record or {})[f"{use}_on"]
+            ids = (video_id for video_id, own in dataset.subset_of.items() if own == subset)
+            if seen := [key for key in ids if dataset.surgeries[key].digest in digests]:
                 raise UserError(
                     f"{self.path} or an ancestor was {use} on {listing(seen)}, so they cannot be "
-                    f"{dataset.subset} videos. Use the split that it was trained with (data.split)"
+                    f"{subset} videos. Use the split that it was trained with (data.split)"
                     ". To score training videos, set test_dataloader.dataset.subset=train."
                 )
+
+
+def feature_ancestors(dataset: SurgeryDataset) -> list[Checkpoint]:
+    """Exported features stand for their encoder, as far as the videos that it has seen go."""
+    folder = getattr(dataset, "feature_folder", None)
+    about = read_about(folder) if folder else None
+    return (
+        [Checkpoint(folder / ABOUT_FILE, {}, about, about["encoder"])] if folder and about else []
+    )
 
 
 def read_on_main(location: str | Path) -> Checkpoint:
@@ -127,19 +150,15 @@ def read_on_main(location: str | Path) -> Checkpoint:
 
 def make_record(
     model: Mapping[str, Any],
-    train: SurgicalClipDataset,
-    val: SurgicalClipDataset | None,
+    train: SurgeryDataset,
+    val: SurgeryDataset | None,
     stages: Mapping[str, Checkpoint],
     ancestors: Iterable[Checkpoint],
 ) -> dict[str, Any]:
     records = [a.record for a in (*stages.values(), *ancestors) if a.record]
 
-    def videos(dataset: SurgicalClipDataset | None, key: str) -> list[str]:
-        own = (
-            [video.surgery.digest for video in dataset.videos.values()]
-            if dataset is not None
-            else []
-        )
+    def videos(dataset: SurgeryDataset | None, key: str) -> list[str]:
+        own = [] if dataset is None else [s.digest for s in dataset.surgeries.values()]
         return sorted({*own, *(digest for record in records for digest in record[key])})
 
     normalisation = model.get("data_preprocessor") or {}
@@ -147,14 +166,14 @@ def make_record(
         "format": FORMAT_VERSION,
         "mmsurg": __version__,
         "model": plain_settings(model),
-        "task": {"name": "state_change", "states": list(STATES), **train.metainfo},
+        "task": train.task | train.metainfo,
         "preprocessing": {
             "size": train.size,
             **SHRINK_METHOD,
             **{key: normalisation.get(key) for key in ("mean", "std")},
         },
         "sampling": {
-            kind: {"videos": count, "offsets": frame_offsets(kind, train.num_frames).tolist()}
+            kind: {"videos": count, "offsets": train.offsets(kind)}
             for kind, count in train.picture_kinds.items()
         },
         "data": train.digest,

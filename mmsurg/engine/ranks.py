@@ -7,12 +7,23 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
-from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine import Config
+from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_main_process
 from mmengine.logging import print_log
 
 from mmsurg.errors import UserError
+from mmsurg.upstream.cpu_distributed import start_gloo_without_gpu
 
 Result = TypeVar("Result")
+
+
+def join_ranks(cfg: Config) -> None:
+    """Start the config's launcher, for work that comes before any runner."""
+    launcher = cfg.get("launcher", "none")
+    settings = (cfg.get("env_cfg") or {}).get("dist_cfg", {})
+    start_gloo_without_gpu(launcher, settings)
+    if launcher != "none" and not is_distributed():
+        init_dist(launcher, **settings)
 
 
 def on_main(work: Callable[[], Result]) -> Result:

@@ -22,7 +22,7 @@ _WITHOUT_EFFECT = (
     *(
         f"{block}.{name}"
         for block in ("data", "*.dataset")
-        for name in ("root", "videos", "cache", "split", "split.*")
+        for name in ("root", "videos", "cache", "features", "split", "split.*")
     ),
 )
 

@@ -19,21 +19,25 @@ from mmengine.utils import apply_to
 from torch import nn
 
 from mmsurg.engine.checkpoints import Checkpoint, make_record, read_on_main
+from mmsurg.engine.encoding import FrameEncoder
 from mmsurg.engine.hooks import AfterStepHook
 from mmsurg.engine.ranks import holding, on_main
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.run_key import run_key
 from mmsurg.engine.schedule import WarmupCosineLR
 from mmsurg.engine.settings import (
+    data_classes,
     loader_settings,
     lookup,
     loops_with_videos,
     model_settings,
+    with_seed,
 )
-from mmsurg.engine.stages import ensure_stages, stages_of_resumed_run
+from mmsurg.engine.stages import ensure_stages, stages_of, stages_of_resumed_run
 from mmsurg.engine.startup import (
     hand_over_stage,
     open_for_model,
+    require_distinct,
     require_resumable,
     set_first_weights,
 )
@@ -42,9 +46,6 @@ from mmsurg.files import atomic_path
 from mmsurg.upstream.cpu_distributed import start_gloo_without_gpu
 from mmsurg.upstream.random_state import StepSeedHook
 from mmsurg.upstream.stock_arguments import chosen_seed, repair_work_dir, stock_arguments
-
-# Fixed, so that the same command finds its finished stages again.
-DEFAULT_SEED = 0
 
 
 @RUNNERS.register_module()
@@ -67,10 +68,7 @@ class SurgRunner(Runner):
         # A stage's settings are final: its key was made from them.
         key = cfg.pop("stage_key", None)
         seed = lookup(cfg, "randomness.seed", None) if key else chosen_seed(cfg)
-        cfg.randomness = dict(
-            cfg.get("randomness") or {}, seed=DEFAULT_SEED if seed is None else seed
-        )
-        runner = super().from_cfg(cfg)
+        runner = super().from_cfg(with_seed(cfg, seed))
         runner._key, runner._seed_was_chosen = key, seed is not None
         runner.register_hook(StepSeedHook())
         runner.register_hook(AfterStepHook())
@@ -126,13 +124,14 @@ class SurgRunner(Runner):
         if self._resume and not resumed:
             self.logger.info("There is no checkpoint to resume from, so training starts afresh.")
         datasets = {n: open_for_model(cfg, n, model, resumed) for n in loops_with_videos(cfg)}
+        require_distinct(datasets)
         if resumed:
             require_resumable(cfg, resumed, datasets["train"])
             self._keep_seed(resumed)
         ancestors = set_first_weights(cfg, model, start, datasets)
         self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
 
-        if not all(stage.get("checkpoint") for stage in (cfg.get("stages") or {}).values()):
+        if not all(stage.get("checkpoint") for stage in stages_of(cfg).values()):
             # Killed during a stage, this run must not be resumed from an earlier run's files.
             on_main(lambda: self._clear_folder(folder, resumed))
         stages = stages_of_resumed_run(cfg, resumed) if resumed else ensure_stages(cfg)
@@ -160,15 +159,26 @@ class SurgRunner(Runner):
         # A runner that has just trained scores its own weights.
         checkpoint = read_on_main(self._load_from) if self._load_from and not self._record else None
         if checkpoint:
+            checkpoint.require_classes(data_classes(self.cfg))
             checkpoint.require_model(model_settings(self.cfg))
         dataset = open_for_model(self.cfg, loop, self.bare_model, checkpoint)
         if checkpoint:
-            checkpoint.require_classes(dataset)
             checkpoint.require_unseen(dataset)
-        self._attach(loop, dataset)
+        # The weights come first, since they may have features to extract.
         self._to_restore = checkpoint
+        self.load_or_resume()
+        self._attach(loop, dataset)
+        for metric in getattr(self, f"{loop}_loop").evaluator.metrics:
+            if getattr(metric, "out_dir", "") is None:
+                metric.out_dir = str(Path(self.log_dir, "predictions"))
 
     def _attach(self, loop: str, dataset: Any) -> None:
+        if getattr(dataset, "needs_encoder", False):
+            encoder = FrameEncoder(self.bare_model, lookup(self.cfg, "optim_wrapper.dtype", None))
+            count = dataset.use_encoder(encoder)
+            self.logger.info(
+                f"{loop}: extracted {count} features in {encoder.dtype}; any others were cached."
+            )
         dataset.full_init()
         setattr(self, f"_{loop}_dataloader", loader_settings(self.cfg, loop, dataset))
 

@@ -4,16 +4,21 @@ import copy
 import inspect
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
-from mmaction.registry import DATASETS, MODELS
+from mmaction.registry import DATASETS
 from mmengine import Config
 
+from mmsurg.datasets.feature_files import feature_channels
 from mmsurg.errors import UserError, listing
-from mmsurg.sources import dataset_root, get_source, resolve_split
+from mmsurg.models.parts import class_of
+from mmsurg.sources import open_source, resolve_split
 
 MISSING: Any = object()
+# Fixed, so that the same command finds its finished stages again.
+DEFAULT_SEED = 0
 
 
 def flatten(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -33,26 +38,43 @@ def lookup(settings: Any, dotted: str, default: Any = MISSING) -> Any:
     return settings
 
 
-def _model_class(cfg: Config) -> Any:
-    kind = cfg.model["type"]
-    return MODELS.get(kind) if isinstance(kind, str) else kind
+def with_seed(cfg: Config, seed: int | None = None) -> Config:
+    """A copy of the config whose seed is `seed`, or else its own, or else the default."""
+    cfg, own = copy.deepcopy(cfg), lookup(cfg, "randomness.seed", None)
+    seed = next(value for value in (seed, own, DEFAULT_SEED) if value is not None)
+    cfg.randomness = dict(cfg.get("randomness") or {}, seed=seed)
+    return cfg
 
 
 def dataset_settings(cfg: Config, loop: str) -> dict[str, Any]:
     """The dataset of `loop` ("train", "val" or "test"): its own settings over the `data` block."""
     # The model says whether the future clip is read, so a forecaster's test never opens it.
     wish = "trains_on_future" if loop == "train" else "predicts_from_future"
-    future = getattr(_model_class(cfg), wish, False)
-    return {"future": future, **cfg.get("data", {}), **cfg[f"{loop}_dataloader"]["dataset"]}
+    future = getattr(class_of(cfg.model), wish, None)
+    settings = {**cfg.get("data", {}), **cfg[f"{loop}_dataloader"]["dataset"]}
+    return settings if future is None else {"future": future, **settings}
+
+
+def dataset_class(cfg: Config, loop: str) -> Any:
+    return class_of(dataset_settings(cfg, loop), DATASETS)
+
+
+def data_classes(cfg: Config) -> list[str]:
+    """The class names of the config's track, without opening any video."""
+    data = dataset_settings(cfg, _loops(cfg)[0])
+    return open_source(data["name"], data.get("root")).track_classes(data.get("track", "phase"))
+
+
+def _loops(cfg: Config) -> list[str]:
+    return [loop for loop in ("train", "val", "test") if cfg.get(f"{loop}_dataloader")]
 
 
 def loops_with_videos(cfg: Config) -> list[str]:
     """The config's loops, less a test loop with no videos: training does not need one."""
-    loops = [loop for loop in ("train", "val", "test") if cfg.get(f"{loop}_dataloader")]
+    loops = _loops(cfg)
     if "test" in loops:
         data = dataset_settings(cfg, "test")
-        root = dataset_root(data["name"], data.get("root"))
-        split = resolve_split(get_source(data["name"]), data.get("split"), root)
+        split = resolve_split(open_source(data["name"], data.get("root")), data.get("split"))
         if split.get(data["subset"]) == []:
             loops.remove("test")
     return loops
@@ -61,7 +83,7 @@ def loops_with_videos(cfg: Config) -> list[str]:
 def open_dataset(cfg: Config, loop: str, **overrides: Any) -> Any:
     """Build the dataset of `loop`. Its labels are read and checked; no frame is cached yet."""
     settings = copy.deepcopy(dataset_settings(cfg, loop)) | overrides
-    kind = DATASETS.get(settings["type"]) if isinstance(settings["type"], str) else settings["type"]
+    kind = class_of(settings, DATASETS)
     known = inspect.signature(kind).parameters if kind else settings
     takes_any = any(
         getattr(p, "kind", None) is inspect.Parameter.VAR_KEYWORD for p in known.values()
@@ -85,8 +107,17 @@ def loader_settings(cfg: Config, loop: str, dataset: Any) -> dict[str, Any]:
 
 
 def model_settings(cfg: Config) -> dict[str, Any]:
-    """The model, told the clip's shape if it asks for it."""
+    """The model, told what it asks to know of the data: its shape, classes and channels."""
     settings = copy.deepcopy(dict(cfg.model))
-    if hasattr(_model_class(cfg), "predicts_from_future"):
-        settings |= {key: cfg.data[key] for key in ("num_frames", "size") if key in cfg.data}
+    taken = inspect.signature(kind).parameters if (kind := class_of(settings)) else {}
+    is_clip_model = hasattr(kind, "predicts_from_future")
+    for key in ("num_frames", "size"):
+        if key in cfg.get("data", {}) and (is_clip_model or key in taken):
+            settings[key] = cfg.data[key]
+    if lookup(settings, "cls_head.num_classes") is None:
+        settings["cls_head"]["num_classes"] = len(data_classes(cfg))
+    if (features := lookup(cfg, "data.features", None)) and not is_clip_model:
+        source = open_source(cfg.data["name"], cfg.data.get("root"))
+        settings["backbone"] = None
+        settings["cls_head"]["in_channels"] = feature_channels(Path(features).expanduser(), source)
     return settings

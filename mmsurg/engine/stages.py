@@ -21,7 +21,7 @@ from mmsurg.files import copy_file
 from mmsurg.upstream.stock_arguments import default_work_dir
 
 DEFAULT_STAGES_DIR = "work_dirs/stages"
-_STAGE_KEYS = ("config", "hand_down", "options", "checkpoint")
+_STAGE_KEYS = ("config", "hand_down", "options", "checkpoint", "replaced_by")
 # How a run is launched and watched. Every stage follows its user in these.
 _LAUNCH_SETTINGS = (
     *("launcher", "env_cfg", "stages_dir", "optim_wrapper.loss_scale", "auto_scale_lr.enable"),
@@ -29,9 +29,22 @@ _LAUNCH_SETTINGS = (
 )
 
 
+def stages_of(cfg: Config) -> dict[str, Mapping[str, Any]]:
+    """The config's stages, less those whose `replaced_by` setting is given."""
+    return {
+        name: stage
+        for name, stage in (cfg.get("stages") or {}).items()
+        if not lookup(cfg, stage.get("replaced_by", ""), None)
+    }
+
+
+def stages_dir(cfg: Config) -> Path:
+    return Path(cfg.get("stages_dir") or DEFAULT_STAGES_DIR).expanduser()
+
+
 def ensure_stages(cfg: Config) -> dict[str, Checkpoint]:
     """The checkpoint of each of the config's stages, training those that are missing."""
-    return {name: read_on_main(_ensure(cfg, name)) for name in cfg.get("stages") or {}}
+    return {name: read_on_main(_ensure(cfg, name)) for name in stages_of(cfg)}
 
 
 def stages_of_resumed_run(cfg: Config, resumed: Checkpoint) -> dict[str, Checkpoint]:
@@ -83,22 +96,28 @@ def _ensure(cfg: Config, name: str) -> Path:
         _log(f"Stage {name}: using the given checkpoint {stage['checkpoint']}.")
         return Path(stage["checkpoint"]).expanduser()
 
-    child = stage_config(cfg, name)
-    parents = ensure_stages(child)
+    return ensure_run(f"Stage {name}", stage_config(cfg, name), stages_dir(cfg))
+
+
+def ensure_run(title: str, cfg: Config, root: Path) -> Path:
+    """The result of training `cfg` in a folder of `root` that is named by its key."""
+    cfg = copy.deepcopy(cfg)
+    parents = ensure_stages(cfg)
     for parent, checkpoint in parents.items():
-        child.stages[parent]["checkpoint"] = str(checkpoint.path)
-    loops = [loop for loop in ("train", "val") if child.get(f"{loop}_dataloader")]
-    key = on_main(lambda: run_key(child, [open_dataset(child, loop) for loop in loops], parents))
-    root = Path(cfg.get("stages_dir") or DEFAULT_STAGES_DIR).expanduser()
-    folder = RunFolder(root / f"{Path(child.filename).stem}-{key}")
+        cfg.stages[parent]["checkpoint"] = str(checkpoint.path)
+    loops = [loop for loop in ("train", "val") if cfg.get(f"{loop}_dataloader")]
+    key = on_main(lambda: run_key(cfg, [open_dataset(cfg, loop) for loop in loops], parents))
+    # Another config file may have come to the same settings.
+    named = root / f"{Path(cfg.filename).stem}-{key}"
+    folder = RunFolder(on_main(lambda: min(root.glob(f"*-{key}"), default=named)))
 
     result = on_main(lambda: folder.result(key))
     if result is None:
         with holding(folder.path / "stage.lock"):
-            result = on_main(lambda: folder.result(key) or _adopt(child, folder, key))
+            result = on_main(lambda: folder.result(key) or _adopt(cfg, folder, key))
             if result is None:
-                return _train(name, child, folder, key)
-    _log(f"Stage {name}: reusing the finished {result}.")
+                return _train(title, cfg, folder, key)
+    _log(f"{title}: reusing the finished {result}.")
     return result
 
 
@@ -114,19 +133,19 @@ def _adopt(child: Config, folder: RunFolder, key: str) -> Path | None:
     return folder.result(key)
 
 
-def _train(name: str, child: Config, folder: RunFolder, key: str) -> Path:
+def _train(title: str, child: Config, folder: RunFolder, key: str) -> Path:
     child.work_dir, child.stage_key = str(folder.path), key
     if unfinished := on_main(folder.latest):
         child.resume, child.load_from = True, str(unfinished)
-    _log(f"Stage {name}: {'resuming' if unfinished else 'training'} it first, in {folder.path}.")
+    _log(f"{title}: {'resuming' if unfinished else 'training'} it first, in {folder.path}.")
     with nested_run():
         RUNNERS.build(child).train()
     # A runner is full of reference cycles, and holds GPU memory.
     gc.collect()
     result = on_main(lambda: folder.result(key))
     if result is None:
-        raise UserError(f"The stage {name} saved nothing. Give it default_hooks.checkpoint.")
-    _log(f"Stage {name}: finished, with the result {result}.")
+        raise UserError(f"{title} saved nothing. Give it default_hooks.checkpoint.")
+    _log(f"{title}: finished, with the result {result}.")
     return result
 
 

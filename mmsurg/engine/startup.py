@@ -6,22 +6,23 @@ from typing import Any
 from mmengine import Config, MMLogger
 from mmengine.dist import broadcast
 
-from mmsurg.datasets import SurgicalClipDataset
-from mmsurg.engine.checkpoints import Checkpoint
+from mmsurg.datasets import SurgeryDataset, SurgicalClipDataset, SurgicalSequenceDataset
+from mmsurg.engine.checkpoints import Checkpoint, feature_ancestors
 from mmsurg.engine.ranks import on_main
 from mmsurg.engine.run_key import weight_sources
-from mmsurg.engine.settings import model_settings, open_dataset
+from mmsurg.engine.settings import dataset_class, model_settings, open_dataset
 from mmsurg.errors import UserError
 from mmsurg.upstream.wiped_timm_weights import protect_timm_weights
 
-Datasets = Mapping[str, SurgicalClipDataset]
+Datasets = Mapping[str, SurgeryDataset]
 
 
 def open_for_model(
     cfg: Config, loop: str, model: Any, trained: Checkpoint | None
-) -> SurgicalClipDataset:
+) -> SurgeryDataset:
     """The dataset of `loop`, for a model that is new or was `trained` already."""
-    sampling = trained.record["sampling"] if trained and trained.record else None
+    has_clips = issubclass(dataset_class(cfg, loop) or object, SurgicalClipDataset)
+    sampling = trained.record["sampling"] if has_clips and trained and trained.record else None
     # A model goes on seeing frames spaced as in its training, though videos have turned up.
     from_images = sampling is not None and "video" not in sampling
     dataset = open_dataset(cfg, loop, **({"prefer": "images"} if from_images else {}))
@@ -34,7 +35,25 @@ def open_for_model(
         raise UserError(
             f"{cfg.filename}: the data has {count} classes. Set model.cls_head.num_classes={count}."
         )
+    if isinstance(dataset, SurgicalSequenceDataset):
+        dataset.require_channels(model.cls_head.in_channels)
+    for ancestor in feature_ancestors(dataset):
+        ancestor.require_unseen(dataset)
     return dataset
+
+
+def require_distinct(datasets: Datasets) -> None:
+    """Refuse one recording that is in two subsets under two names."""
+    seen: dict[str, tuple[str, str]] = {}
+    for dataset in datasets.values():
+        for video_id, surgery in dataset.surgeries.items():
+            subset = dataset.subset_of[video_id]
+            other_subset, other = seen.setdefault(surgery.digest, (subset, video_id))
+            if other_subset != subset:
+                raise UserError(
+                    f"{surgery.label_file}: {video_id} ({subset}) and {other} ({other_subset}) are "
+                    "the same recording. Remove one of them."
+                )
 
 
 def set_first_weights(
@@ -42,7 +61,7 @@ def set_first_weights(
 ) -> list[Checkpoint]:
     """Load `start` or initialise the model. Returns the checkpoints that the weights come from."""
     if start:
-        start.require_classes(datasets["train"])
+        start.require_classes(datasets["train"].classes)
         start.load_into(model)
         ancestors = [start]
     else:
@@ -53,10 +72,10 @@ def set_first_weights(
         ancestors = on_main(lambda: [Checkpoint.read(s) for s in weight_sources(cfg).values()])
     for checkpoint in ancestors:
         checkpoint.require_unseen(*datasets.values())
-    return ancestors
+    return ancestors + feature_ancestors(datasets["train"])
 
 
-def require_resumable(cfg: Config, checkpoint: Checkpoint, train: SurgicalClipDataset) -> None:
+def require_resumable(cfg: Config, checkpoint: Checkpoint, train: SurgeryDataset) -> None:
     instead = "start from these weights with --cfg-options load_from=FILE."
     if checkpoint.record is None or "optimizer" not in checkpoint.contents:
         raise UserError(
@@ -65,7 +84,7 @@ def require_resumable(cfg: Config, checkpoint: Checkpoint, train: SurgicalClipDa
     checkpoint.require_model(model_settings(cfg))
     if checkpoint.record["data"] != train.digest:
         raise UserError(
-            f"{checkpoint.path} was trained on other clips, labels or pictures. Resume with its "
+            f"{checkpoint.path} was trained on other videos, labels or pictures. Resume with its "
             f"own data options, or {instead}"
         )
 
@@ -73,9 +92,10 @@ def require_resumable(cfg: Config, checkpoint: Checkpoint, train: SurgicalClipDa
 def hand_over_stage(
     cfg: Config, model: Any, name: str, checkpoint: Checkpoint, datasets: Datasets
 ) -> None:
-    checkpoint.require_classes(datasets["train"])
-    checkpoint.require_model(model_settings(cfg), only=("num_frames", "size"))
-    checkpoint.require_sampling(datasets["train"])
+    if model.stage_shares_task:
+        checkpoint.require_classes(datasets["train"].classes)
+        checkpoint.require_sampling(datasets["train"])
+    checkpoint.require_model(model_settings(cfg), only=model.stage_settings)
     checkpoint.require_unseen(*datasets.values())
     stage_model = checkpoint.build_model()
     try:

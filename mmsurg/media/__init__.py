@@ -1,18 +1,32 @@
-"""Frames by time from a video or an image folder, and the frame cache."""
+"""Frames by time from a video or an image folder, and the caches of frames and features."""
 
 from pathlib import Path
 
 from mmsurg.errors import UserError
 from mmsurg.media.cache import CachedFrames, fill_caches
+from mmsurg.media.feature_cache import CachedFeatures, Encoder, fill_features
 from mmsurg.media.frames import Frames
 from mmsurg.media.images import ImageFolder
 from mmsurg.media.video import VideoFile
 
-__all__ = ["CachedFrames", "Frames", "ImageFolder", "VideoFile", "fill_caches", "open_frames"]
+__all__ = [
+    "CachedFeatures",
+    "CachedFrames",
+    "Encoder",
+    "Frames",
+    "ImageFolder",
+    "VideoFile",
+    "fill_caches",
+    "fill_features",
+    "open_frames",
+]
 
 
-def open_frames(path: str | Path, *, first_number: int = 0) -> Frames:
-    """Open a video file, or a folder of 1 fps images in which `first_number` is second 0."""
+def open_frames(path: str | Path, *, first_number: int | None = 0) -> Frames:
+    """Open a video file, or a folder of 1 fps images in which `first_number` is second 0.
+
+    With None, the folder must start at 0 or at 1, and that image is second 0.
+    """
     path = Path(path).expanduser()
     if not path.exists():
         raise UserError(f"{path}: no such video or image folder. Check the path.")

@@ -5,22 +5,20 @@ is written last, and neither is changed afterwards, so readers need no lock.
 """
 
 import os
-import shutil
 import uuid
 import zlib
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from mmsurg.errors import UserError
 from mmsurg.files import atomic_path, digest_of
 from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
-from mmsurg.media.shrink import decode_jpeg, shrink_to_jpeg
+from mmsurg.media.sharing import private, require_space, share, write_in
+from mmsurg.media.shrink import as_cached, decode_jpeg, shrink_to_jpeg
 
 FORMAT_VERSION = 1
 INDEX = np.dtype([(name, "<i8") for name in ("time", "number", "offset", "length", "crc")])
@@ -59,24 +57,20 @@ class CachedFrames:
 
     def fill(self, times: ArrayLike, *, wait: bool = True) -> bool:
         """Add the missing times. Returns False if another process is at it and `wait` is off."""
-        if not self.missing(times).size:
-            return True
-        try:
-            self.root.mkdir(parents=True, exist_ok=True)
-            self.folder.mkdir(mode=0o700, exist_ok=True)
-            with FileLock(self.folder / "lock", timeout=-1 if wait else 0, mode=0o600):
+
+        def add_missing() -> None:
+            self._read_index()
+            if (missing := self.missing(times)).size:
+                self._add_part(missing)
                 self._read_index()
-                if (missing := self.missing(times)).size:
-                    self._add_part(missing)
-                    self._read_index()
-        except Timeout:
-            return False
-        except OSError as error:
-            raise UserError(
-                f"{self.folder}: cannot write the frame cache ({error.strerror}). "
-                "Set MMSURG_CACHE to a folder with room that you can write to."
-            ) from error
-        return True
+
+        return not self.missing(times).size or write_in(self.folder, add_missing, wait=wait)
+
+    def stream(self, times: np.ndarray) -> Iterator[np.ndarray]:
+        """The pictures that `at` would give for the sorted times, without adding to the cache."""
+        if not self.missing(times).size:
+            return map(self._read_picture, self._rows(times).tolist())
+        return (as_cached(picture, self.size) for _, picture in self.source.scan(times))
 
     def numbers(self, times: ArrayLike) -> np.ndarray:
         """The source's frame number for each time."""
@@ -128,23 +122,17 @@ class CachedFrames:
 
     def _add_part(self, times: np.ndarray) -> None:
         self.source.require(times)
-        for leftover in self.folder.glob(".*"):  # from a process that was killed
-            leftover.unlink()
         part = self.folder / f"{uuid.uuid4().hex}.bin"
         rows = []
-        with atomic_path(part) as partial, open(partial, "wb", opener=_private) as file:
+        with atomic_path(part) as partial, open(partial, "wb", opener=private) as file:
             frames = self.source.scan(times)
             for time, (number, picture) in zip(to_microseconds(times), frames, strict=True):
                 data = shrink_to_jpeg(picture, self.size)
                 rows.append((time, number, file.tell(), len(data), zlib.crc32(data)))
                 file.write(data)
         index_path = part.with_suffix(".npy")
-        with atomic_path(index_path) as partial, open(partial, "wb", opener=_private) as file:
+        with atomic_path(index_path) as partial, open(partial, "wb", opener=private) as file:
             np.save(file, np.array(rows, INDEX))
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def fill_caches(jobs: Sequence[tuple[CachedFrames, np.ndarray]], *, quiet: bool = False) -> int:
@@ -156,7 +144,7 @@ def fill_caches(jobs: Sequence[tuple[CachedFrames, np.ndarray]], *, quiet: bool 
     if not todo:
         return 0
     needed = sum(len(times) * cache.size**2 * BYTES_PER_PIXEL for cache, times in todo)
-    _require_space(todo[0][0].root, needed)
+    require_space(todo[0][0].root, needed)
     with tqdm(total=len(todo), desc="Caching frames", unit="video", disable=quiet or None) as bar:
 
         def fill(job: tuple[CachedFrames, np.ndarray], wait: bool) -> bool:
@@ -164,19 +152,5 @@ def fill_caches(jobs: Sequence[tuple[CachedFrames, np.ndarray]], *, quiet: bool 
             bar.update(done)
             return done
 
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            done = list(pool.map(fill, todo, [False] * len(todo)))
-        for job, was_done in zip(todo, done, strict=True):
-            if not was_done:
-                fill(job, wait=True)
+        share(todo, fill)
     return sum(len(times) for _, times in todo)
-
-
-def _require_space(root: Path, needed: float) -> None:
-    existing = next(folder for folder in (root, *root.absolute().parents) if folder.exists())
-    free = shutil.disk_usage(existing).free
-    if needed > free:
-        raise UserError(
-            f"{root}: the frame cache needs about {needed / 1e9:.2f} GB and {free / 1e9:.2f} GB "
-            "are free. Make room, or set MMSURG_CACHE to a larger disk."
-        )

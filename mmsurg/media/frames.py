@@ -44,6 +44,10 @@ class Frames(ABC):
     def verify(self) -> list[str]:
         """Decode everything, and describe what is damaged."""
 
+    def seconds(self) -> np.ndarray:
+        """The whole seconds that have a frame."""
+        return np.flatnonzero(self.has(np.arange(np.ceil(self.duration))))
+
     def require(self, times: np.ndarray) -> None:
         missing = times[~self.has(times)]
         if missing.size:

@@ -21,3 +21,8 @@ def shrink_to_jpeg(picture: np.ndarray, size: int) -> bytes:
 def decode_jpeg(data: bytes) -> np.ndarray:
     picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
     return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB, picture)
+
+
+def as_cached(picture: np.ndarray, size: int) -> np.ndarray:
+    """The picture as a model sees it, whether or not it came through the cache."""
+    return decode_jpeg(shrink_to_jpeg(picture, size))

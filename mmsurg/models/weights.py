@@ -8,6 +8,8 @@ from urllib.parse import urlparse
 
 import torch
 from mmengine.runner import CheckpointLoader
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mmsurg.errors import UserError, listing
@@ -45,6 +47,8 @@ def read_weight_file(location: str | Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"{path}: no such checkpoint file. Check the path.")
     try:
+        if path.suffix == ".safetensors":
+            return {"state_dict": load_file(path)}
         # The loader for plain paths, which has the allow-list.
         contents = CheckpointLoader._schemes[""](str(path), "cpu")
     except pickle.UnpicklingError as error:
@@ -52,7 +56,7 @@ def read_weight_file(location: str | Path) -> dict[str, Any]:
             f"{path}: not a checkpoint, or one with objects other than tensors and plain data, "
             "which could run code. If you trust it, save its state_dict alone and use that."
         ) from error
-    except (RuntimeError, OSError, EOFError, KeyError, IndexError) as error:
+    except (RuntimeError, OSError, EOFError, KeyError, IndexError, SafetensorError) as error:
         raise UserError(f"{path}: the checkpoint is damaged or cut off. Copy it again.") from error
     if not isinstance(contents, dict):
         raise UserError(f"{path}: holds no named weights. Give a checkpoint or a state_dict.")

@@ -140,16 +140,16 @@ def _on_pytorch(
 ) -> tuple[Tensor, Tensor]:
     inputs, span = (x, gain, _log_decay(dt, A, starts), B, C), CHUNK * _CHUNKS_IN_SPAN
     if x.shape[1] <= span:
-        return _scan_span(*inputs, state)
+        return _scan_span(state, *inputs)
     outputs = []
     for pieces in zip(*(tensor.split(span, 1) for tensor in inputs), strict=True):
-        y, state = _scan_span(*pieces, state=state)
+        y, state = _scan_span(state, *pieces)
         outputs.append(y)
     return torch.cat(outputs, 1), state
 
 
 def _scan_span(
-    x: Tensor, gain: Tensor, log_decay: Tensor, B: Tensor, C: Tensor, state: Tensor
+    state: Tensor, x: Tensor, gain: Tensor, log_decay: Tensor, B: Tensor, C: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Attention-like products inside each chunk, plus the state that enters it."""
     steps, dtype = x.shape[1], x.dtype
@@ -206,4 +206,4 @@ def _exp(log_decay: Tensor) -> Tensor:
 
 def _exp2(log2_decay: Tensor) -> Tensor:
     # Unlike exp, exp2 has no slow path for results of 0.
-    return F.threshold_(log2_decay, _NEGLIGIBLE_LOG2, _RESET).exp2()
+    return torch.threshold_(log2_decay, _NEGLIGIBLE_LOG2, _RESET).exp2()

@@ -28,6 +28,12 @@ def choose_dtype(device: str, wants_amp: bool) -> str:
     return "float16" if device == "cuda" and wants_amp else "float32"
 
 
+def require_dtype(name: str) -> str:
+    if name not in DTYPES:
+        raise UserError(f"optim_wrapper.dtype must be one of {listing(DTYPES)}, not {name!r}.")
+    return name
+
+
 # mmaction2's registry is searched before mmengine's, so this takes the stock class's place.
 @OPTIM_WRAPPERS.register_module()
 class AmpOptimWrapper(optim.AmpOptimWrapper):
@@ -38,9 +44,7 @@ class AmpOptimWrapper(optim.AmpOptimWrapper):
     ) -> None:
         self.device = get_device()
         # train.py's --amp shows itself only by setting loss_scale.
-        dtype = dtype or choose_dtype(self.device, wants_amp=loss_scale is not None)
-        if dtype not in DTYPES:
-            raise UserError(f"optim_wrapper.dtype must be one of {listing(DTYPES)}, not {dtype!r}.")
+        dtype = require_dtype(dtype or choose_dtype(self.device, wants_amp=loss_scale is not None))
         if dtype == "float16" and self.device != "cpu":
             super().__init__(loss_scale=loss_scale or "dynamic", dtype=dtype, **options)
         else:

@@ -1,6 +1,5 @@
 """Any timm image model, as one feature vector a frame."""
 
-from pathlib import Path
 from typing import Any, Self
 
 from mmaction.registry import MODELS
@@ -8,6 +7,9 @@ from torch import Tensor, nn
 
 from mmsurg.errors import UserError
 from mmsurg.models.weights import load_exactly, read_weight_file
+
+# How the parameters are named in a checkpoint of mmsurg's own.
+_OURS = "backbone.model."
 
 
 @MODELS.register_module()
@@ -42,32 +44,30 @@ class TimmImageEncoder(nn.Module):
             self.model.set_grad_checkpointing()
 
     def init_weights(self) -> None:
-        if self.pretrained is True:
-            load_exactly(self.model, self._hub_weights(), self.model_name)
-        elif self.pretrained:
-            weights = self._file_weights(self.pretrained)
-            classifier = self.model.pretrained_cfg.get("classifier")
-            kept = {k: v for k, v in weights.items() if k.rpartition(".")[0] != classifier}
-            load_exactly(self.model, kept, self.pretrained)
+        if not self.pretrained:
+            return
+        weights = (
+            None if self.pretrained is True else read_weight_file(self.pretrained)["state_dict"]
+        )
+        ours = {k.removeprefix(_OURS): v for k, v in (weights or {}).items() if k.startswith(_OURS)}
+        load_exactly(self.model, ours or self._through_timm(weights), str(self.pretrained))
 
-    def _hub_weights(self) -> dict[str, Tensor]:
+    def _through_timm(self, weights: dict[str, Tensor] | None) -> dict[str, Tensor]:
+        """timm fetches the weights if there are none, and converts older layouts."""
         import timm
 
+        overlay = {"state_dict": weights} if weights else {}
         try:
-            return timm.create_model(self.model_name, pretrained=True, **self.options).state_dict()
+            return timm.create_model(
+                self.model_name, pretrained=True, pretrained_cfg_overlay=overlay, **self.options
+            ).state_dict()
         except Exception as error:  # The hub's errors have no common base.
             raise UserError(
-                f"Cannot load the weights of {self.model_name} ({str(error).splitlines()[0]}). "
-                "Fetch its model.safetensors from huggingface.co/timm on another machine, and give "
-                "--cfg-options model.backbone.pretrained=FILE (None starts from random weights)."
+                f"Cannot load {self.pretrained if weights else 'weights'} into {self.model_name} "
+                f"({' '.join(str(error).split())[:200]}). Fetch its model.safetensors from "
+                "huggingface.co/timm, on another machine if need be, and give --cfg-options "
+                "model.backbone.pretrained=FILE (None starts from random weights)."
             ) from error
-
-    @staticmethod
-    def _file_weights(location: str | Path) -> dict[str, Tensor]:
-        weights = read_weight_file(location)["state_dict"]
-        prefix = "backbone.model."
-        ours = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
-        return ours or weights
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

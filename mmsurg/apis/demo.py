@@ -1,0 +1,29 @@
+"""The whole product on phantom data."""
+
+from pathlib import Path
+
+from mmsurg.apis.demo_hid_ssm import train_phases_on_phantom
+from mmsurg.apis.demo_surgfutr import train_on_phantom
+from mmsurg.apis.explain import explain
+from mmsurg.engine import open_dataset
+from mmsurg.files import copy_file
+
+PHANTOM = {"videos": 50, "seconds": 400, "height": 72, "mp4": False}
+PHASE_PHANTOM = {"videos": 40, "seconds": 240, "height": 36, "mp4": False}
+
+
+def run_demo(folder: str | Path = "work_dirs/demo") -> list[str]:
+    """Leaves `surgfutr_ts.pth`, `hid_ssm.pth` and `figures/` in `folder`. Returns score tables."""
+    folder = Path(folder).expanduser()
+    changes = train_on_phantom(folder, PHANTOM)
+    copy_file(changes.student, folder / "surgfutr_ts.pth")
+    phases = train_phases_on_phantom(folder, PHASE_PHANTOM)
+    copy_file(phases.checkpoint, folder / "hid_ssm.pth")
+    held_out = next(iter(open_dataset(phases.cfg, "test").surgeries.values()))
+    explain(
+        phases.checkpoint,
+        held_out.images,
+        folder / "figures",
+        labels=held_out.label_file,
+    )
+    return [changes.table(), phases.table()]

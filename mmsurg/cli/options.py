@@ -1,0 +1,24 @@
+"""The arguments of every command that takes a config."""
+
+from argparse import ArgumentParser, Namespace
+
+from mmengine import Config, DictAction
+
+from mmsurg.apis import load_config
+
+
+def add_config_arguments(parser: ArgumentParser, *, trains: bool) -> None:
+    parser.add_argument("config")
+    parser.add_argument(
+        "--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="as for train.py"
+    )
+    if trains:
+        parser.add_argument("--seed", type=int, help="default: the config's, or else 0")
+        parser.add_argument("--work-dir", help="default: work_dirs/<family>/<config>")
+        parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), default="none")
+
+
+def config_from(args: Namespace) -> Config:
+    settings = {"seed": "randomness.seed", "work_dir": "work_dir", "launcher": "launcher"}
+    given = {key: vars(args)[n] for n, key in settings.items() if vars(args).get(n) is not None}
+    return load_config(args.config, (args.cfg_options or {}) | given)

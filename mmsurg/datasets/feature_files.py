@@ -1,0 +1,108 @@
+"""A folder of `<id>.npy` files with one row of features a second: a user's own, or exported."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmsurg.errors import UserError
+from mmsurg.files import atomic_path, read_json, write_json
+from mmsurg.sources import Source
+from mmsurg.sources.layout import visible
+from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
+
+FORMAT_VERSION = 1
+ABOUT_FILE = "features.json"
+
+
+class FeatureFile:
+    """Row t is second t. A row that is all NaN is a second without a frame."""
+
+    def __init__(self, path: Path, expected_seconds: int | None = None) -> None:
+        self.path = path
+        rows, columns = self._open().shape
+
+        def fits(count: int) -> bool:
+            return abs(count - (expected_seconds or rows)) <= END_TOLERANCE_SECONDS
+
+        # MS-TCN's files have the seconds last.
+        self._is_transposed = fits(columns) and not fits(rows)
+        self.duration, self.channels = (columns, rows) if self._is_transposed else (rows, columns)
+        features = self._all()
+        is_absent = np.isnan(features).all(1)
+        if (wrong := np.flatnonzero(~np.isfinite(features).all(1) & ~is_absent)).size:
+            raise UserError(f"{path}: row {wrong[0]} has NaN or infinite values. Extract it again.")
+        self.seconds = np.flatnonzero(~is_absent)
+        if not self.seconds.size:
+            raise UserError(f"{path}: every row is NaN. Extract it again.")
+
+    def read(self) -> np.ndarray:
+        """float32 [len(seconds), channels]."""
+        return self._all()[self.seconds]
+
+    def _all(self) -> np.ndarray:
+        return np.asarray(self._open().T if self._is_transposed else self._open(), np.float32)
+
+    def _open(self) -> np.ndarray:
+        mend = "Save one array of numbers, [seconds, channels], with numpy.save."
+        try:
+            array = np.load(self.path, mmap_mode="r")
+        except (OSError, ValueError, EOFError) as error:
+            raise UserError(f"{self.path}: not a whole .npy file of numbers. {mend}") from error
+        if not isinstance(array, np.ndarray):
+            raise UserError(f"{self.path}: holds several arrays. {mend}")
+        if array.ndim != 2 or array.dtype.kind not in "fiub" or not array.size:
+            raise UserError(f"{self.path}: holds {array.dtype} {list(array.shape)}. {mend}")
+        return array
+
+
+def find_feature_files(folder: Path, source: Source) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise UserError(f"{folder}: no such folder of features. Correct data.features.")
+    files: dict[str, Path] = {}
+    for file in (file for file in visible(folder) if file.suffix.lower() == ".npy"):
+        if (other := files.setdefault(source.normalise_id(file.stem), file)) != file:
+            raise UserError(f"{other} and {file} are for the same video. Remove one.")
+    return files
+
+
+def feature_channels(folder: Path, source: Source) -> int:
+    for video_id, file in find_feature_files(folder, source).items():
+        if video_id in source.label_files:
+            return FeatureFile(file, source.read(video_id).seconds).channels
+    example = next(iter(source.label_files))
+    raise UserError(f"{folder}: no features for any video. Name the files like {example}.npy.")
+
+
+def read_about(folder: Path) -> dict[str, Any] | None:
+    """What `mmsurg extract` says of the encoder, if it wrote the folder."""
+    if not (folder / ABOUT_FILE).is_file():
+        return None
+    about = read_json(folder / ABOUT_FILE)
+    if not isinstance(about, dict) or "encoder" not in about:
+        return None
+    if about["format"] > FORMAT_VERSION:
+        raise UserError(f"{folder} was written in a newer format. Upgrade mmsurg.")
+    return about
+
+
+def claim_folder(folder: Path, about: Mapping[str, Any]) -> None:
+    """Start an export, unless that would overwrite or mix with other features."""
+    earlier = read_about(folder)
+    if any(folder.glob("*.npy")) and (earlier or {}).get("encoder") != about["encoder"]:
+        raise UserError(f"{folder} holds features of another encoder. Name a new folder (--out).")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_json(folder / ABOUT_FILE, {"format": FORMAT_VERSION, **about})
+
+
+def by_second(seconds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`rows` placed at their `seconds`, with NaN between them."""
+    spread = np.full((seconds[-1] + 1, *rows.shape[1:]), np.nan, np.float32)
+    spread[seconds] = rows
+    return spread
+
+
+def write_feature_file(path: Path, seconds: np.ndarray, features: np.ndarray) -> None:
+    with atomic_path(path) as partial:
+        np.save(partial, by_second(seconds, features))

@@ -1,0 +1,33 @@
+"""The steps of a whole-video pipeline."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from mmaction.registry import TRANSFORMS
+from mmaction.structures import ActionDataSample
+from mmcv.transforms import BaseTransform
+
+
+@TRANSFORMS.register_module()
+class LoadSequenceFeatures(BaseTransform):
+    """Needs `features`. Adds `steps` (float32 [T, channels])."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        return results | {"steps": results["features"].read()}
+
+
+@TRANSFORMS.register_module()
+class PackSequence(BaseTransform):
+    """Needs `steps` or `imgs`, `label`, `progress`, `video_id`, `subset`, `length` and `seconds`.
+
+    Gives `inputs` (float32 [T, channels], or uint8 [T, H, W, 3]) and `data_samples`.
+    """
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        about = {key: results[key] for key in ("video_id", "subset", "length", "seconds")}
+        sample = ActionDataSample(metainfo=about)
+        sample.gt_label = torch.tensor(results["label"])
+        sample.gt_progress = torch.tensor(results["progress"])
+        inputs = np.ascontiguousarray(results["steps" if "steps" in results else "imgs"])
+        return {"inputs": torch.from_numpy(inputs), "data_samples": sample}

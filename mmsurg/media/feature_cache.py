@@ -1,0 +1,92 @@
+"""The feature cache: one vector for each second that has a frame, keyed by recording and encoder.
+
+A recording's features are written in parts, so a stopped pass loses at most one of them.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+from threading import Event
+from typing import Protocol
+
+import numpy as np
+from tqdm import tqdm
+
+from mmsurg.files import atomic_path, digest_of
+from mmsurg.media.cache import CachedFrames
+from mmsurg.media.sharing import private, require_space, share, write_in
+
+FORMAT_VERSION = 1
+PART_SECONDS = 512
+
+
+class Encoder(Protocol):
+    """`key` is equal only for encoders that give the same features."""
+
+    key: str
+    channels: int
+    batch_size: int
+
+    def __call__(self, frames: np.ndarray) -> np.ndarray: ...
+
+
+class CachedFeatures:
+    def __init__(self, frames: CachedFrames, encoder: Encoder) -> None:
+        self.frames, self.seconds, self.channels = frames, frames.source.seconds(), encoder.channels
+        key = digest_of([frames.folder.name, encoder.key])
+        self.folder = frames.root / f"features-v{FORMAT_VERSION}-{key[:24]}"
+
+    def missing(self) -> dict[Path, np.ndarray]:
+        """The seconds of each part that is absent or cut off."""
+        return {file: times for file, times in self._parts().items() if not self._has(file, times)}
+
+    def fill(self, encoder: Encoder, tick: Callable[[int], None], *, wait: bool) -> bool:
+        def add_missing() -> None:
+            missing = self.missing()
+            pictures = self.frames.stream(np.concatenate([[], *missing.values()]))
+            for file, times in missing.items():
+                features = []
+                for batch in np.split(times, range(0, len(times), encoder.batch_size)[1:]):
+                    features.append(encoder(np.stack(list(islice(pictures, len(batch))))))
+                    tick(len(batch))
+                with atomic_path(file) as partial, open(partial, "wb", opener=private) as stream:
+                    np.save(stream, np.concatenate(features))
+
+        return write_in(self.folder, add_missing, wait=wait)
+
+    def read(self) -> np.ndarray:
+        """float32 [len(seconds), channels]."""
+        return np.concatenate([np.load(file) for file in self._parts()])
+
+    def _parts(self) -> dict[Path, np.ndarray]:
+        starts = range(0, len(self.seconds), PART_SECONDS)
+        return {self.folder / f"{i:06d}.npy": self.seconds[i : i + PART_SECONDS] for i in starts}
+
+    def _has(self, file: Path, times: np.ndarray) -> bool:
+        try:
+            return np.load(file, mmap_mode="r").shape == (len(times), self.channels)
+        except (OSError, ValueError, EOFError):
+            return False
+
+
+def fill_features(
+    caches: Sequence[CachedFeatures], encoder: Encoder, *, rank: int = 0, ranks: int = 1
+) -> int:
+    """Extract what is missing, this rank's share first. Returns the seconds that it encoded."""
+    ordered = sorted(enumerate(caches), key=lambda pair: (pair[0] - rank) % ranks)
+    todo = {cache: sum(map(len, cache.missing().values())) for _, cache in ordered}
+    if not (total := sum(todo.values())):
+        return 0
+    require_space(caches[0].frames.root, 4 * total * encoder.channels)
+    stop, counts = Event(), []
+    with tqdm(total=total, desc="Extracting", unit="frame", disable=rank > 0 or None) as bar:
+
+        def tick(count: int) -> None:
+            if stop.is_set():
+                raise KeyboardInterrupt
+            counts.append(count)
+            bar.update(min(count * ranks, total - bar.n))
+
+        jobs = [cache for cache in todo if todo[cache]]
+        share(jobs, lambda cache, wait: cache.fill(encoder, tick, wait=wait), stop)
+    return sum(counts)
