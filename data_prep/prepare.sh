@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks a dataset and then fills the frame cache for SurgFUTR.
+# Checks a dataset and then fills the frame cache for SurgFUTR, or else for HID-SSM.
 set -euo pipefail
 if (($# < 1)); then
     echo "Usage: $0 DATASET [ROOT [KEY=VALUE...]]" >&2
@@ -7,4 +7,6 @@ if (($# < 1)); then
 fi
 root=${2:-${MMSURG_DATA:-data}/$1}
 mmsurg check "$1" "$root"
-mmsurg prepare "$(dirname "$0")/../configs/surgfutr/ts_$1.py" --cfg-options "data.root=$root" "${@:3}"
+config=$(dirname "$0")/../configs/surgfutr/ts_$1.py
+[[ -f $config ]] || config=$(dirname "$0")/../configs/hid_ssm/causal_$1.py
+mmsurg prepare "$config" --cfg-options "data.root=$root" "${@:3}"

@@ -60,3 +60,21 @@ def phantom(tmp_path_factory):
 @pytest.fixture
 def own_phantom(phantom, tmp_path):
     return Path(shutil.copytree(phantom, tmp_path / "data" / "cholect50"))
+
+
+@pytest.fixture(scope="session")
+def phase_phantom(tmp_path_factory):
+    """Cholec80's frames release: video01 and 02 train, 41 validates, 49 tests. Do not change it."""
+    root = tmp_path_factory.mktemp("data") / "cholec80"
+    write_phantom("cholec80", root, videos=4, seconds=40, height=18, mp4=False)
+    return root
+
+
+@pytest.fixture(scope="session")
+def swin_file():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return hf_hub_download("timm/swin_tiny_patch4_window7_224.ms_in1k", "model.safetensors")
+    except Exception as error:
+        pytest.skip(f"Swin-T's weights cannot be fetched: {error}")

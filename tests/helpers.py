@@ -16,6 +16,8 @@ from mmsurg.apis import load_config
 REPO = Path(__file__).parents[1]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 BITS = 12
+TINY_SWIN = {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 2], "window_size": 4}
+TINY_HEAD = {"width": 16, "state_size": 4, "head_channels": 8}
 
 
 def config_path(method):
@@ -49,6 +51,27 @@ def tiny_options(root, method="ts", epochs=1):
 
 def tiny_config(root, method="ts", options=None, epochs=1):
     return load_config(config_path(method), tiny_options(root, method, epochs) | (options or {}))
+
+
+def phase_options(root, method="causal"):
+    """As `tiny_options`, for the configs in hid_ssm/."""
+    options = {
+        "data.root": str(root),
+        "data.split": "split.json",
+        "data.size": 32,
+        "model.backbone.pretrained": None,
+        "train_cfg.max_epochs": 1,
+        **{f"model.backbone.{key}": value for key, value in TINY_SWIN.items()},
+    }
+    head = {f"model.cls_head.{key}": value for key, value in TINY_HEAD.items()}
+    if method != "encoder":
+        options |= {f"stages.encoder.options.{key}": value for key, value in head.items()}
+    return options if method == "tecno" else options | head
+
+
+def phase_config(root, method="causal", options=None, dataset="cholec80"):
+    path = REPO / "configs" / "hid_ssm" / f"{method}_{dataset}.py"
+    return load_config(path, phase_options(root, method) | (options or {}))
 
 
 def as_arguments(options):

@@ -7,6 +7,9 @@ from mmsurg.evaluation.phase import Timeline
 from mmsurg.sources.label_files import LabelRows
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
 
+# The predicted id of a moment that the model was not shown. One of -1 is a missing prediction.
+UNSEEN = -2
+
 
 def join(
     truth: LabelRows, true_ids: np.ndarray, predicted: LabelRows, ids: np.ndarray, fps: float
@@ -20,12 +23,9 @@ def join(
         rows.values_at(values, frames + (0 if rows.form == "spans" else 0.999))
         for rows, values in ((truth, true_ids), (predicted, ids))
     )
-    has_row = (
-        predicted.values_at(np.ones_like(ids), frames + 0.999 * (predicted.form != "spans")) > 0
-    )
     wanted = seconds[truth.values_at(true_ids, seconds) >= 0]
     _require_span(truth, predicted, wanted, fps)
-    _require_no_gap(predicted, wanted, frames[has_row], fps)
+    _require_no_gap(predicted, wanted, frames[guesses != -1], fps)
     step = np.median(np.diff(frames)) if len(frames) > 1 else fps
     return Timeline(labels, guesses, rate=fps / step)
 
@@ -70,16 +70,16 @@ def _require_no_gap(
     if wanted.size and not frames.size:
         raise predicted.fault(
             0,
-            "no frame here is in the labels too. They may be numbered from 1 and the labels from "
+            "no predicted frame is in the labels too. They may be numbered from 1 and the labels from "
             "0, or have been sampled at other frames. Number them as the labels are.",
         )
     following = np.r_[frames, np.inf][np.searchsorted(frames, wanted)]
     missed = wanted[following >= wanted + np.ceil(fps)]
     slack = END_TOLERANCE_SECONDS * fps
-    if missed.size:
-        is_at_edge = (missed < frames[0]) & (missed < wanted[0] + slack)
-        is_at_edge |= (missed > frames[-1]) & (missed > wanted[-1] - slack)
-        missed = missed[~is_at_edge]
+    if missed.size and frames[0] <= wanted[0] + slack:
+        missed = missed[missed > frames[0]]
+    if missed.size and frames[-1] >= wanted[-1] - slack:
+        missed = missed[missed < frames[-1]]
     if missed.size:
         row = min(int(np.searchsorted(predicted.starts, missed[0])), len(predicted.starts) - 1)
         raise predicted.fault(

@@ -3,13 +3,14 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmsurg.errors import UserError, listing
-from mmsurg.evaluation.joining import join
+from mmsurg.evaluation.joining import UNSEEN, join
 from mmsurg.evaluation.phase import RELAXED_SECONDS, phase_scores
 from mmsurg.files import atomic_path, write_json
 from mmsurg.sources import Source, open_source, resolve_split
@@ -19,6 +20,10 @@ from mmsurg.sources.tables import TABLE_SUFFIXES, is_number
 from mmsurg.tasks import runs
 
 FORMAT_VERSION = 1
+# What a prediction file says for a second that has no picture.
+NO_FRAME = "NoFrame"
+# No public video is this long, and each has more frames than this.
+_MOST_SECONDS = 4 * 3600
 _SUFFIX = re.compile(r"[ _.-](annotations?|phases?|pred(ictions?|icted)?|results?|steps?)$", re.I)
 
 
@@ -31,8 +36,7 @@ def save_predictions(
 ) -> None:
     """Write each video's class ids, one for each second, as a row of its frame and class name."""
     folder.mkdir(parents=True, exist_ok=True)
-    # A second without a picture has no prediction.
-    names = [*classes, "-1"]
+    names = [*classes, NO_FRAME]
     for video_id, ids in videos.items():
         moments = np.arange(len(ids))
         if source.counts_frames:
@@ -73,7 +77,7 @@ def score_folders(
     if not source.lists_classes(track) and (extra := _other_classes(classes, guesses)):
         notes.append(f"The predicted {listing(extra)} are in no label file, and count as wrong.")
         classes += extra
-    if fps is None and _are_numbered_by_second(source, true_rows):
+    if fps is None and _are_numbered_by_second(source, true_rows, guesses):
         notes.append("Read as one row a second: as frames, the phases would last under 10 s.")
         fps = 1
 
@@ -85,15 +89,16 @@ def score_folders(
         first = source.first_frame_of(labels)
         videos[video_id] = join(
             *(labels.numbered(rate, first), labels.class_ids(classes, source.first_class)),
-            *(predicted.numbered(rate, first), predicted.class_ids(classes, source.first_class)),
+            *(
+                predicted.numbered(rate, first),
+                _predicted_ids(predicted, classes, source.first_class),
+            ),
             rate,
         )
     if not any(((v.truth >= 0) & (v.prediction >= 0)).any() for v in videos.values()):
-        raise UserError(f"{predictions}: no labelled frame has a prediction other than -1.")
+        raise UserError(f"{predictions}: no labelled frame has a prediction.")
     if unscored := sum(((v.truth >= 0) & (v.prediction < 0)).sum() for v in videos.values()):
-        notes.append(
-            f"{unscored} labelled frames are blank or -1 in the predictions, and unscored."
-        )
+        notes.append(f"{unscored} labelled frames are {NO_FRAME} in the predictions, and unscored.")
     ignored = [_class_id(name, classes, source.first_class) for name in background]
     return phase_scores(videos, classes, dataset=source.name, background=ignored) | {"notes": notes}
 
@@ -151,7 +156,7 @@ def _other_classes(classes: Sequence[str], guesses: Mapping[str, LabelRows]) -> 
     are_numbers = any(map(is_number, classes))
     for rows in guesses.values():
         for name in rows.names:
-            if name.lower() in NO_LABEL or label_key(name) in known:
+            if name == NO_FRAME or name.lower() in NO_LABEL or label_key(name) in known:
                 continue
             if is_number(name) != are_numbers:
                 raise rows.fault(
@@ -163,16 +168,28 @@ def _other_classes(classes: Sequence[str], guesses: Mapping[str, LabelRows]) -> 
     return list(extra.values())
 
 
-def _are_numbered_by_second(source: Source, videos: Mapping[str, LabelRows]) -> bool:
+def _are_numbered_by_second(
+    source: Source, truth: Mapping[str, LabelRows], guesses: Mapping[str, LabelRows]
+) -> bool:
     """Whether files that were thinned to 1 fps were also renumbered 0, 1, 2..."""
-    seconds = []
-    for video_id, rows in videos.items():
-        is_dense = rows.form == "points" and rows.in_frames and (np.diff(rows.starts) == 1).all()
-        if not (source.counts_frames and is_dense and source.frame_rate(video_id) > 1):
+    if not source.counts_frames or not all(
+        rows.form == "points" and rows.in_frames and (np.diff(rows.starts) == 1).all()
+        for rows in (*truth.values(), *guesses.values())
+    ):
+        return False
+    seconds: list[float] = []
+    for video_id, rows in truth.items():
+        if source.frame_rate(video_id) == 1 or rows.end > _MOST_SECONDS:
             return False
         starts, ends = runs(rows.codes)
         seconds += list((ends - starts) / source.frame_rate(video_id))
     return bool(np.median(seconds) < RELAXED_SECONDS)
+
+
+def _predicted_ids(rows: LabelRows, classes: Sequence[str], first_id: int) -> np.ndarray:
+    is_excused = np.array([name == NO_FRAME for name in rows.names])
+    blanked = replace(rows, names=["" if name == NO_FRAME else name for name in rows.names])
+    return np.where(is_excused[rows.codes], UNSEEN, blanked.class_ids(classes, first_id))
 
 
 def _class_id(name: str, classes: Sequence[str], first_id: int) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from mmsurg.apis import demo, load_config, train
+from mmsurg.apis.demo_hid_ssm import HID_SSM, PER_FRAME, train_phases_on_phantom
 from mmsurg.cli import main
 from mmsurg.engine import Checkpoint
 from mmsurg.media import VideoFile
@@ -75,10 +76,18 @@ def test_a_mistake_gives_a_message(command, message, capsys):
     assert message in capsys.readouterr().err
 
 
-def test_the_demo_leaves_a_checkpoint_that_stands_alone(monkeypatch, capsys):
+def test_the_demo_leaves_checkpoints_that_stand_alone(monkeypatch, capsys):
     monkeypatch.setattr(demo, "PHANTOM", {"videos": 3, "seconds": 60, "height": 18, "mp4": False})
+    monkeypatch.setattr(demo, "PHASE_PHANTOM", demo.PHANTOM)
     assert main(["demo", "out"]) == 0
-    assert "SurgFUTR-TS" in capsys.readouterr().out
-    alone = shutil.copy("out/surgfutr_ts.pth", "alone.pth")
+    output = capsys.readouterr().out
+    assert "SurgFUTR-TS" in output and "HID-SSM" in output
+    alone = [shutil.copy(f"out/{name}.pth", ".") for name in ("surgfutr_ts", "hid_ssm")]
     shutil.rmtree("out")
-    assert type(Checkpoint.read(alone).build_model()).__name__ == "SurgFUTRStudent"
+    models = [type(Checkpoint.read(file).build_model()).__name__ for file in alone]
+    assert models == ["SurgFUTRStudent", "PhaseRecognizer"]
+
+
+def test_history_halves_the_errors_on_the_demos_phantom():
+    scores = train_phases_on_phantom(Path("out"), demo.PHASE_PHANTOM).scores
+    assert 100 - scores[HID_SSM]["accuracy"] <= (100 - scores[PER_FRAME]["accuracy"]) / 2

@@ -23,7 +23,7 @@ from tests.helpers import (
     weights,
 )
 
-CONFIGS = sorted(path for path in REPO.glob("configs/*/*.py") if path.parent.name != "_base_")
+CONFIGS = [*sorted(REPO.glob("configs/surgfutr/*.py")), REPO / "configs/demo/ts_cholect50.py"]
 
 
 class Killed(Exception):

@@ -43,3 +43,19 @@ def test_a_missing_libgl_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "cv2")
     with pytest.raises(SystemExit, match=r"libgl1.*opencv-python-headless"):
         desktop_opencv.require_working_opencv()
+
+
+def test_mambas_scan_imports_without_its_cuda_extension(tmp_path):
+    files = {
+        "__init__.py": "import selective_scan_cuda",
+        "utils/determinism.py": "modes = []\nset_deterministic_mode = modes.append",
+        "ops/triton/ssd_combined.py": (
+            "from mamba_ssm.utils.determinism import modes\nmamba_chunk_scan_combined = modes.copy"
+        ),
+    }
+    for name, text in files.items():
+        (tmp_path / "mamba_ssm" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "mamba_ssm" / name).write_text(text)
+    program = "from mmsurg.upstream.mamba_import import *; print(triton_scan()()); import mamba_ssm"
+    output = run("-c", program, check=False).stdout
+    assert "[True]" in output and "No module named 'selective_scan_cuda'" in output

@@ -1,5 +1,6 @@
 """Any timm image model, as one feature vector a frame."""
 
+import inspect
 from typing import Any, Self
 
 from mmaction.registry import MODELS
@@ -36,38 +37,42 @@ class TimmImageEncoder(nn.Module):
         if not timm.is_model(model_name) or ":" in model_name:
             raise UserError(f"timm has no model {model_name!r}. Correct model.backbone.model_name.")
         self.model_name, self.pretrained = model_name, pretrained
-        self.options = options | {"num_classes": 0}
+        options |= {"num_classes": 0}
         if getattr(timm.get_pretrained_cfg(model_name), "fixed_input_size", False):
-            self.options["img_size"] = size
-        self.model = timm.create_model(model_name, pretrained=False, **self.options)
+            options["img_size"] = size
+        self.model = timm.create_model(model_name, pretrained=False, **options)
         if with_cp:
             self.model.set_grad_checkpointing()
 
     def init_weights(self) -> None:
-        if not self.pretrained:
-            return
-        weights = (
-            None if self.pretrained is True else read_weight_file(self.pretrained)["state_dict"]
-        )
-        ours = {k.removeprefix(_OURS): v for k, v in (weights or {}).items() if k.startswith(_OURS)}
-        load_exactly(self.model, ours or self._through_timm(weights), str(self.pretrained))
+        # Not timm's own loading, which lets weights be missing when there is no classifier.
+        if self.pretrained is True:
+            load_exactly(self.model, self._converted(self._download()), self.model_name)
+        elif self.pretrained:
+            weights = read_weight_file(self.pretrained)["state_dict"]
+            ours = {k.removeprefix(_OURS): v for k, v in weights.items() if k.startswith(_OURS)}
+            load_exactly(self.model, ours or self._converted(weights), self.pretrained)
 
-    def _through_timm(self, weights: dict[str, Tensor] | None) -> dict[str, Tensor]:
-        """timm fetches the weights if there are none, and converts older layouts."""
-        import timm
+    def _download(self) -> dict[str, Tensor]:
+        from timm.models import load_state_dict_from_hf
 
-        overlay = {"state_dict": weights} if weights else {}
         try:
-            return timm.create_model(
-                self.model_name, pretrained=True, pretrained_cfg_overlay=overlay, **self.options
-            ).state_dict()
+            return load_state_dict_from_hf(
+                self.model.pretrained_cfg["hf_hub_id"], weights_only=True
+            )
         except Exception as error:  # The hub's errors have no common base.
             raise UserError(
-                f"Cannot load {self.pretrained if weights else 'weights'} into {self.model_name} "
-                f"({' '.join(str(error).split())[:200]}). Fetch its model.safetensors from "
-                "huggingface.co/timm, on another machine if need be, and give --cfg-options "
-                "model.backbone.pretrained=FILE (None starts from random weights)."
+                f"Cannot download {self.model_name} ({' '.join(str(error).split())[:200]}). Fetch "
+                "its model.safetensors from huggingface.co/timm on another machine, and give "
+                "--cfg-options model.backbone.pretrained=FILE (None starts from random weights)."
             ) from error
+
+    def _converted(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """In timm's present layout, and without the classifier."""
+        if convert := getattr(inspect.getmodule(self.model), "checkpoint_filter_fn", None):
+            weights = convert(weights, self.model)
+        classifier = self.model.pretrained_cfg.get("classifier")
+        return {k: v for k, v in weights.items() if k.rpartition(".")[0] != classifier}
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
