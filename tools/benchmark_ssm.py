@@ -61,7 +61,7 @@ def training_step(method: str, steps: int, bf16: bool, repeats: int) -> dict[str
     """The shipped Cholec80 head, with Adam, on one video."""
     settings = load_config(shipped_configs() / "hid_ssm" / f"{method}_cholec80.py").model.cls_head
     settings.pop("type")
-    head = HIDSSMHead(**dict(settings, in_channels=WIDTH, num_classes=CLASSES)).to(DEVICE)
+    head = HIDSSMHead(**settings | {"in_channels": WIDTH, "num_classes": CLASSES}).to(DEVICE)
     optimizer = torch.optim.Adam(head.parameters(), 2e-4, fused=True)
     features = torch.randn(1, steps, WIDTH, device=DEVICE)
     place = torch.arange(steps, device=DEVICE)[None] * CLASSES / steps

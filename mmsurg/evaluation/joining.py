@@ -70,8 +70,8 @@ def _require_no_gap(
     if wanted.size and not frames.size:
         raise predicted.fault(
             0,
-            "no predicted frame is in the labels too. They may be numbered from 1 and the labels from "
-            "0, or have been sampled at other frames. Number them as the labels are.",
+            "no predicted frame is in the labels too. They may be numbered from 1 and the labels "
+            "from 0, or have been sampled at other frames. Number them as the labels are.",
         )
     following = np.r_[frames, np.inf][np.searchsorted(frames, wanted)]
     missed = wanted[following >= wanted + np.ceil(fps)]

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of, read_json, write_json
+from mmsurg.sources.label_files import label_key
 from mmsurg.sources.layout import child
 from mmsurg.sources.source import Split
-from mmsurg.sources.tables import name_key, read_table, words
+from mmsurg.sources.tables import read_table, words
 
 FORMAT_VERSION = 1
 ORDER_FILE = "split_order.json"
@@ -43,7 +44,7 @@ def read_patients(
         for test in (is_video, is_patient)
     )
     patients: dict[str, str] = {}
-    for row, (video, name) in enumerate(zip(videos, map(name_key, names), strict=True)):
+    for row, (video, name) in enumerate(zip(videos, map(label_key, names), strict=True)):
         if name and patients.setdefault(normalise_id(video), name) != name:
             raise table.fault(row, f"{video.strip()} has another patient above. Keep one row.")
     if missing := [video_id for video_id in ids if video_id not in patients]:

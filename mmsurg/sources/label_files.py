@@ -14,7 +14,7 @@ from mmsurg.sources.tables import Table, is_number, name_key, read_table, words
 
 DEFAULT_TRACK = "phase"
 LONGEST_SURGERY_SECONDS = 48 * 3600
-NO_LABEL = {"", "-", "-1", "-1.0", "nan", "na", "n/a", "unlabelled", "unlabeled"}
+NO_LABEL = {"", "-", "-1", "-1.0", "nan", "na", "n/a", "#n/a", "null", "unlabelled", "unlabeled"}
 _ROLES = {
     "other": {"note", "notes", "comment", "comments", "remarks", "duration", "confidence", "score"},
     "start": {"start", "begin", "from", "onset"},

@@ -80,7 +80,7 @@ def _split(file: Path, text: str) -> tuple[list[list[str]], list[int]]:
     rows, lines = [], []
     try:
         for row in reader:
-            if "".join(row).strip() and not row[0].startswith("#"):
+            if "".join(row).strip() and not row[0].startswith("# "):
                 rows.append(row)
                 lines.append(reader.line_num)
     except csv.Error as error:
@@ -106,6 +106,11 @@ def _find_start(
         if not has_number[index] and (len(cells) > 1) == is_wide and is_header(cells):
             return index + 1, rows[index]
     if not is_wide:
+        if len(rows) > 1 and not has_number[0] and all(has_number[1:]):
+            raise UserError(
+                f"{file}, line {lines[0]}: a single column, {filled[0][0][:40]!r}. Add the labels "
+                'or, if these are they, call it "label".'
+            )
         return 0, []
     starts = (index for index, cells in enumerate(filled) if is_number(cells[0]) and cells[1:])
     start = next(starts, len(rows))

@@ -133,8 +133,8 @@ def test_missing_frames_and_labels_give_no_features_and_no_score(causal, phase_p
     assert [frame for frame in guesses if guesses[frame] == "NoFrame"][:2] == ["125", "150"]
     hits = [truth[frame] == guesses[frame] for frame in truth if guesses[frame] != "NoFrame"]
     assert len(hits) == len(guesses) - 9 and accuracy == pytest.approx(100 * np.mean(hits))
-    Path("split.json").write_text('{"test": [49]}')
-    scored = score_folders(root, "guesses", "cholec80", split="split.json")
+    Path("one.json").write_text('{"test": [49]}')
+    scored = score_folders(root, "guesses", "cholec80", split="one.json")
     assert scored["strict"]["accuracy"]["mean"] == pytest.approx(accuracy)
     features = np.load(extract(cfg, causal.checkpoint) / "video49.npy")
     assert np.flatnonzero(np.isnan(features).any(1)).tolist() == [5, 6]

@@ -76,6 +76,8 @@ def test_every_way_of_writing_the_labels_gives_the_same(text, has_list):
         ("a\n\nb\n", "line 3: is the empty row above a frame"),
         ("0,4,Dissection\n4,8,Disection\n", "line 2: unknown label 'Disection'"),
         ("0,4,Dissection\n4,8,3\n", "line 2: unknown label '3'"),
+        ("start,end,label\n#REF!,4,a\n", "line 2: '#REF!' is no time"),
+        ("Frame\n0\n1\n", "line 1: a single column"),
         ("start,end,label\n", "has no rows"),
         ("", "has no rows"),
         ("0,4,é\n".encode("cp1252"), "not UTF-8"),
