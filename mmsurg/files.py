@@ -5,12 +5,15 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mmsurg.errors import UserError
+
+Parsed = TypeVar("Parsed")
 
 
 @contextmanager
@@ -70,3 +73,23 @@ def digest_of(value: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cached_while_unchanged(parse: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:
+    """One run opens a dataset several times: for its checks, its stages and their keys."""
+    cached = lru_cache(maxsize=256)(lambda file, state: parse(file))
+
+    @wraps(parse)
+    def wrapper(file: Path) -> Parsed:
+        try:
+            stat = file.stat()
+        except OSError as error:
+            raise UserError(f"{file}: {error.strerror}. Check the path.") from error
+        return cached(file, (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+
+    return wrapper
+
+
+def as_cell_text(text: str) -> str:
+    """For a CSV: a spreadsheet would run text that starts like a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(tuple("=+-@\t\r")) else text

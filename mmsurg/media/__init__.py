@@ -22,12 +22,17 @@ __all__ = [
 ]
 
 
-def open_frames(path: str | Path, *, first_number: int | None = 0) -> Frames:
+def open_frames(path: str | Path, *, first_number: int | None = 0, step: int = 1) -> Frames:
     """Open a video file, or a folder of 1 fps images in which `first_number` is second 0.
 
-    With None, the folder must start at 0 or at 1, and that image is second 0.
+    With None, the folder must start at 0 or at 1, and that image is second 0. The numbers grow by
+    `step` in a second.
     """
     path = Path(path).expanduser()
     if not path.exists():
         raise UserError(f"{path}: no such video or image folder. Check the path.")
-    return ImageFolder(path, first_number=first_number) if path.is_dir() else VideoFile(path)
+    return (
+        ImageFolder(path, first_number=first_number, step=step)
+        if path.is_dir()
+        else VideoFile(path)
+    )

@@ -42,7 +42,8 @@ class CachedFrames:
             raise UserError(f"{error.filename}: {error.strerror}. Restore the file.") from error
         # The change time catches a replacement that keeps the size and the modification time.
         state = {name: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()}
-        numbering = getattr(source, "first_number", 0)
+        first, step = getattr(source, "first_number", 0), getattr(source, "step", 1)
+        numbering = first if step == 1 else [first, step]
         # Folders are private, so users who share a root each need their own.
         key = digest_of([str(source.path.resolve()), str(Path.home()), numbering, state])
         self.root = Path(root).expanduser() if root else default_cache_root()

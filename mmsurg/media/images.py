@@ -18,11 +18,11 @@ IMAGE_NAME = re.compile(rf"(?!\.)(.*?)(\d+)\.({'|'.join(SUFFIXES)})", re.IGNOREC
 
 
 class ImageFolder(Frames):
-    """Image number `first_number + t` stands for second t, and for no longer."""
+    """Image number `first_number + step * t` stands for second t, and for no longer."""
 
     kind = "images"
 
-    def __init__(self, path: Path, *, first_number: int | None = 0) -> None:
+    def __init__(self, path: Path, *, first_number: int | None = 0, step: int = 1) -> None:
         self.path = path
         matches = [match for name in os.listdir(path) if (match := IMAGE_NAME.fullmatch(name))]
         if first_number is None:
@@ -32,10 +32,11 @@ class ImageFolder(Frames):
                     f"{path}: the images start at {first_number}, so second 0 could be number 0 or "
                     "1. Restore the first image."
                 )
-        self.first_number = first_number
+        self.first_number, self.step = first_number, step
+        matches = [match for match in matches if (int(match[2]) - first_number) % step == 0]
         by_second: dict[int, re.Match[str]] = {}
         for match in sorted(matches, key=lambda match: SUFFIXES.index(match[3].lower())):
-            kept = by_second.setdefault(int(match[2]) - first_number, match)
+            kept = by_second.setdefault((int(match[2]) - first_number) // step, match)
             if kept.group(1, 2) != match.group(1, 2):
                 raise UserError(
                     f"{path}: {kept[0]} and {match[0]} both claim to be image {int(match[2])}. "
@@ -52,7 +53,10 @@ class ImageFolder(Frames):
 
     def scan(self, times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         for second in (to_microseconds(times) // MICROSECONDS).tolist():
-            yield second + self.first_number, _read_image(self.path / self._names[second])
+            yield (
+                self.first_number + self.step * second,
+                _read_image(self.path / self._names[second]),
+            )
 
     def files(self) -> list[Path]:
         return [self.path / name for name in self._names.values()]

@@ -1,6 +1,6 @@
 """A synthetic surgery in the files of each phase dataset. Without `mp4` it gets 1 fps images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +63,8 @@ def write_custom(root: Path, video_id: str, scene: Scene, *, series: str, mp4: b
     _write_pictures(root, video_id, scene, mp4 and f"videos/{video_id}.mp4")
 
 
-def write_custom_tables(root: Path, ids: Sequence[str], same_patient: Sequence[str]) -> None:
+def write_custom_tables(root: Path, split: Mapping[str, Sequence[str]]) -> None:
+    ids, same_patient = [v for subset in split.values() for v in subset], split["train"][:2]
     patients = [(v, f"P{ids.index(same_patient[0] if v in same_patient else v)}") for v in ids]
     _write_rows(root / "patients.csv", [("video", "patient"), *patients], ",")
     _write_rows(root / "classes.txt", zip(PHASES), ",")
@@ -87,4 +88,4 @@ def _write_pictures(
     if isinstance(video, str):
         write_video(root / video, scene, fps)
     else:
-        write_images(root / "frames" / video_id, scene, prefix=f"{video_id}_", first=1)
+        write_images(root / "frames" / video_id, scene, f"{video_id}_{{:06d}}.png", first=1)

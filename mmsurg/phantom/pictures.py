@@ -13,12 +13,14 @@ def in_folder(file: Path) -> Path:
     return file
 
 
-def write_images(folder: Path, scene: Scene, *, prefix: str = "", first: int = 0) -> None:
+def write_images(
+    folder: Path, scene: Scene, form: str = "{:06d}.png", *, first: int = 0, step: int = 1
+) -> None:
     folder.mkdir(parents=True)
     for second in range(len(scene.script.phases)):
         picture = cv2.cvtColor(scene.render(second), cv2.COLOR_RGB2BGR)
-        file = folder / f"{prefix}{second + first:06d}.png"
-        file.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+        file = folder / form.format(first + step * second)
+        file.write_bytes(cv2.imencode(file.suffix, picture)[1].tobytes())
 
 
 def write_video(path: Path, scene: Scene, fps: int = 25) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmsurg.phantom.script import Action, Script
+from mmsurg.tasks import phase_progress
 
 Colour = tuple[int, int, int]
 PORTS = {"left": (-0.06, 0.8), "right": (1.06, 0.85)}
@@ -51,6 +52,12 @@ SHAFT: Colour = (30, 30, 36)
 _SUBPIXEL_BITS = 4
 
 
+def _hue(number: int) -> Colour:
+    """Another colour for each of 64 classes, and unlike those of its neighbours."""
+    code = int(number) * 27 % 64
+    return 85 * (code // 16), 85 * (code // 4 % 4), 85 * (code % 4)
+
+
 class Scene:
     """One surgery's pictures. Without `cues`, an instrument is in view exactly while labelled."""
 
@@ -68,6 +75,7 @@ class Scene:
         self.light = cv2.merge([(255 * light).astype(np.uint8)] * 3)
         spans = [(a.enters, a.gone) if cues else (a.start, a.end) for a in script.actions]
         self._spans = np.array(spans).reshape(-1, 2)
+        self._progress = phase_progress(script.phases)
 
     def render(self, time: float) -> np.ndarray:
         """uint8 RGB [H, W, 3]."""
@@ -77,6 +85,18 @@ class Scene:
         if self.script.looks is not None:
             place, colour = MARKS[int(self.script.looks[int(time)])]
             self._blob(frame, place + drift, (0.26, 0.16), colour)
+        if self.script.steps is not None:
+            second = int(time)
+            radius = 0.12 + 0.25 * self._progress[second]
+            self._blob(
+                frame,
+                np.add(drift, (0.5, 0.25)),
+                (2 * radius, radius),
+                _hue(self.script.phases[second]),
+            )
+            self._blob(
+                frame, np.add(drift, (0.5, 0.85)), (0.3, 0.16), _hue(self.script.steps[second])
+            )
         for index in np.flatnonzero((self._spans[:, 0] <= time) & (time < self._spans[:, 1])):
             self._draw_action(frame, self.script.actions[index], time, drift)
         return cv2.multiply(frame, self.light, scale=1 / 255)

@@ -70,11 +70,13 @@ class Script:
     actions: list[Action]
     # For each second, which of the phases it looks like. None if the tissue shows no phase.
     looks: np.ndarray | None = None
+    # With steps, the tissue shows the phase, how far along it is, and the step.
+    steps: np.ndarray | None = None
 
 
 def write_script(rng: np.random.Generator, seconds: int) -> Script:
     phases = _draw_phases(rng, seconds)
-    return Script(phases, _draw_actions(rng, phases))
+    return Script(phases, draw_actions(rng, phases))
 
 
 def write_lookalike_script(
@@ -96,10 +98,10 @@ def write_lookalike_script(
             np.r_[[0] * lead, phases[rest] + 1],
             np.r_[[TROCAR_LOOK] * lead, looks[rest]],
         )
-    return Script(phases, _draw_actions(rng, looks), looks)
+    return Script(phases, draw_actions(rng, looks), looks)
 
 
-def _draw_actions(rng: np.random.Generator, phases: np.ndarray) -> list[Action]:
+def draw_actions(rng: np.random.Generator, phases: np.ndarray) -> list[Action]:
     seconds = len(phases)
     changes: list[int] = []
 

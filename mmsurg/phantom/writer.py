@@ -13,8 +13,9 @@ from tqdm import tqdm
 
 from mmsurg.errors import UserError
 from mmsurg.files import read_json, write_json
-from mmsurg.phantom import phase_datasets
+from mmsurg.phantom import phase_datasets, stepped
 from mmsurg.phantom.cholect50 import write_cholect50
+from mmsurg.phantom.cholectrack20 import write_cholectrack20
 from mmsurg.phantom.scene import Scene
 from mmsurg.phantom.script import Script, write_lookalike_script, write_script
 from mmsurg.sources import source_class
@@ -31,7 +32,19 @@ FORMATS: dict[str, tuple[Callable[..., Script], Callable[..., None]]] = {
     "m2cai16": (partial(write_lookalike_script, trocars=True), phase_datasets.write_m2cai16),
     "heichole": (partial(write_lookalike_script, recurring=True), phase_datasets.write_heichole),
     "autolaparo": (write_lookalike_script, phase_datasets.write_autolaparo),
+    "grasp": (partial(stepped.write_stepped_script, phases=11, steps=21), stepped.write_grasp),
+    "cholectrack20": (write_script, write_cholectrack20),
+    "multibypass140": (
+        partial(stepped.write_stepped_script, phases=12, steps=46),
+        stepped.write_multibypass140,
+    ),
     "custom": (write_lookalike_script, phase_datasets.write_custom),
+}
+# What writes the files that cover several surgeries.
+_FINISHERS = {
+    "grasp": stepped.join_grasp_labels,
+    "multibypass140": stepped.write_multibypass140_folds,
+    "custom": phase_datasets.write_custom_tables,
 }
 _CUSTOM_SPLIT = numbered_split(
     "case{:02d}", train=range(1, 61), val=range(61, 80), test=range(80, 100)
@@ -91,8 +104,8 @@ def write_phantom(
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             done = pool.map(write, [root] * len(ids), ids)
             list(tqdm(done, total=len(ids), desc="Drawing phantoms", unit="video", disable=None))
-        if source.name == "custom":
-            phase_datasets.write_custom_tables(root, ids, same_patient=split["train"][:2])
+        if source.name in _FINISHERS:
+            _FINISHERS[source.name](root, split)
         write_json(root / "split.json", split)
         write_json(root / "phantom.json", settings)
         folder.mkdir(exist_ok=True)
@@ -105,7 +118,9 @@ def _choose_ids(split: Mapping[str, Sequence[str]], count: int) -> dict[str, lis
     total = sum(map(len, split.values()))
     if not len(split) <= count <= total:
         raise UserError(f"This phantom can have {len(split)} to {total} videos, not {count}.")
-    sizes = {subset: max(count * len(ids) // total, 1) for subset, ids in split.items()}
+    # Two where there are enough, so that each centre of MultiBypass140 has one.
+    least = 2 if total > 100 and count >= 6 else 1
+    sizes = {subset: max(count * len(ids) // total, least) for subset, ids in split.items()}
     sizes["train"] += count - sum(sizes.values())
     for subset, following in (("train", "test"), ("test", "val")):
         excess = max(sizes[subset] - len(split[subset]), 0)

@@ -8,14 +8,27 @@ from mmsurg.errors import UserError, listing
 from mmsurg.sources.autolaparo import AutoLaparo
 from mmsurg.sources.cholec80 import Cholec80
 from mmsurg.sources.cholect50 import CholecT50
+from mmsurg.sources.cholectrack20 import CholecTrack20
 from mmsurg.sources.custom import Custom
+from mmsurg.sources.grasp import GraSP
 from mmsurg.sources.heichole import HeiChole
 from mmsurg.sources.layout import child
 from mmsurg.sources.m2cai16 import M2CAI16
+from mmsurg.sources.multibypass140 import MultiBypass140
 from mmsurg.sources.source import Source
 from mmsurg.sources.surgery import Surgery
 
-_READERS: tuple[type[Source], ...] = (CholecT50, Cholec80, M2CAI16, HeiChole, AutoLaparo, Custom)
+_READERS: tuple[type[Source], ...] = (
+    CholecT50,
+    Cholec80,
+    M2CAI16,
+    HeiChole,
+    AutoLaparo,
+    GraSP,
+    CholecTrack20,
+    MultiBypass140,
+    Custom,
+)
 SOURCES = {reader.name: reader for reader in _READERS}
 
 

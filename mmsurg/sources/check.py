@@ -86,6 +86,7 @@ def check_dataset(
 def _check_pictures(surgery: Surgery, report: DatasetReport, decode: bool) -> None:
     video, labelled = report.videos[0], np.flatnonzero(surgery.labelled)
     video.seconds, video.labelled_seconds = surgery.seconds, len(labelled)
+    report.notes += surgery.faults
     video.pictures = available_kinds(surgery)
     for kind in video.pictures or ["video"]:
         try:

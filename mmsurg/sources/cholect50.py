@@ -52,6 +52,9 @@ class CholecT50(Source):
         match = _ID.fullmatch(text.strip())
         return f"VID{int(match[1]):02d}" if match else text
 
+    def identity(self, series: str | None, video_id: str) -> str:
+        return camma_identity(series, int(video_id.removeprefix("VID")))
+
     def find_label_files(self) -> dict[str, Path]:
         folder = find_folder(self.root, "labels")
         folder = folder if folder.is_dir() else self.root
@@ -75,7 +78,7 @@ class CholecT50(Source):
             id=video_id,
             labels=_read_tracks(label_file, document),
             label_file=label_file,
-            identity=camma_identity(document.get("phantom"), number),
+            identity=self.identity(document.get("phantom"), video_id),
             images=child(child(root, "videos"), video_id),
             video=child(videos or _cholec80_videos(root), f"video{number:02d}.mp4"),
         )

@@ -97,6 +97,9 @@ class Custom(Source):
     def find_label_files(self) -> dict[str, Path]:
         return {video_id: next(iter(files.values())) for video_id, files in self._files.items()}
 
+    def files_of(self, video_id: str) -> list[Path]:
+        return list(self._files.get(video_id, {}).values())
+
     def patient_of(self, video_id: str) -> str:
         return self._patients.get(video_id, video_id)
 

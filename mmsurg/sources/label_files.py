@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from mmsurg.errors import UserError, listing
+from mmsurg.files import cached_while_unchanged
 from mmsurg.sources.tables import Table, is_number, name_key, read_table, words
 
 DEFAULT_TRACK = "phase"
@@ -103,16 +103,6 @@ def label_key(name: str) -> str:
     return f"{float(whole[0]):.10g}" if whole else name_key(name)
 
 
-def read_label_file(file: Path) -> dict[str, LabelRows]:
-    """The file's tracks, named by its header. A column called "label", or nothing, is "phase"."""
-    try:
-        stat = file.stat()
-    except OSError as error:
-        raise UserError(f"{file}: {error.strerror}. Check the path.") from error
-    # One run opens a dataset several times: for its checks, its stages and their keys.
-    return _read(file, (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-
-
 def read_track(file: Path, track: str = DEFAULT_TRACK) -> LabelRows:
     """The named track or, if the file has one only, that one."""
     tracks = read_label_file(file)
@@ -121,8 +111,9 @@ def read_track(file: Path, track: str = DEFAULT_TRACK) -> LabelRows:
     return tracks.get(track) or next(iter(tracks.values()))
 
 
-@lru_cache(maxsize=256)
-def _read(file: Path, state: tuple[int, ...]) -> dict[str, LabelRows]:
+@cached_while_unchanged
+def read_label_file(file: Path) -> dict[str, LabelRows]:
+    """The file's tracks, named by its header. A column called "label", or nothing, is "phase"."""
     table = read_table(file, _is_header)
     roles = [_role(title) for title in table.header] or _roles_by_position(table)
     if any(roles.count(role) > 1 for role in ("start", "end")) or "label" not in roles:

@@ -96,6 +96,3 @@ class PhaseTextSource(Source):
 
     def other_tracks(self, base: Path, video_id: str, seconds: int) -> dict[str, np.ndarray]:
         return {}
-
-    def identity(self, series: str | None, video_id: str) -> str:
-        return f"{series or 'real'}/{self.name}/{video_id}"

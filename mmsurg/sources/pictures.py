@@ -29,7 +29,7 @@ def open_pictures(surgery: Surgery, prefer: str = "video") -> Frames:
             f"{path}: the pictures of {surgery.id} are missing{nor}. Restore them, or leave "
             f"{surgery.id} out of the split (data.split)."
         )
-    frames = open_frames(path, first_number=surgery.first_image)
+    frames = open_frames(path, first_number=surgery.first_image, step=surgery.image_step)
     mend = (
         "Use the whole, matching video, or images with data.prefer=images."
         if from_video
@@ -42,6 +42,8 @@ def open_pictures(surgery: Surgery, prefer: str = "video") -> Frames:
 def require_same_length(surgery: Surgery, path: Path, duration: float, mend: str) -> None:
     """Refuse a recording that cannot be the one that the labels describe."""
     surplus = round(duration) - surgery.seconds
+    if abs(surplus) <= surgery.length_slack or not surgery.labelled.any():
+        return
     if surgery.may_end_early:
         # Times in minutes, read as seconds, would end far earlier still.
         is_too_long = surplus > max(surgery.seconds, END_TOLERANCE_SECONDS)

@@ -50,6 +50,10 @@ class Source(ABC):
     def label_files(self) -> dict[str, Path]:
         return self.find_label_files()
 
+    def files_of(self, video_id: str) -> list[Path]:
+        """The files that label a video."""
+        return [self.label_files[video_id]] if video_id in self.label_files else []
+
     def track_classes(self, track: str) -> list[str]:
         if track not in self.classes:
             raise UserError(
@@ -59,6 +63,10 @@ class Source(ABC):
 
     def named_split(self, name: str, seed: int) -> Split | None:
         return self.splits.get(name)
+
+    def identity(self, series: str | None, video_id: str) -> str:
+        """Equal for one operation in any dataset. `series` is a phantom's, or None."""
+        return f"{series or 'real'}/{self.name}/{video_id}"
 
     def patient_of(self, video_id: str) -> str:
         return video_id

@@ -7,6 +7,7 @@ from typing import Any
 
 from mmsurg.errors import UserError, listing
 from mmsurg.files import read_json
+from mmsurg.sources.layout import phantom_series
 from mmsurg.sources.source import Source
 
 SUBSETS = ("train", "val", "test")
@@ -14,12 +15,15 @@ DEFAULT = "default"
 _SUBSET_NAMES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
 
-def resolve_split(source: Source, split: str | Mapping[str, Any] | None) -> dict[str, list[str]]:
+def resolve_split(
+    source: Source, split: str | Mapping[str, Any] | None, protocol: str = "standard"
+) -> dict[str, list[str]]:
     """The sorted ids of each subset.
 
     `split` is a shipped split's name, a JSON file (looked for in the dataset's folder too), or a
     mapping of subsets to ids. In a mapping, `name` gives the split that supplies the other
-    subsets, and `seed` shuffles a custom dataset's.
+    subsets, and `seed` shuffles a custom dataset's. A phantom has the part of a shipped split that
+    it was drawn with.
     """
     settings: dict[str, Any] = (
         dict(split) if isinstance(split, Mapping) else {"name": split or DEFAULT}
@@ -28,8 +32,11 @@ def resolve_split(source: Source, split: str | Mapping[str, Any] | None) -> dict
     subsets: dict[str, list[str]] = {subset: [] for subset in SUBSETS}
     file, typed = None, _parse(source, settings, "data.split")
     if name and len(typed) < len(SUBSETS):
-        shipped = next(iter(source.splits)) if name == DEFAULT else str(name).lower()
-        listed = source.named_split(shipped, seed)
+        if name == DEFAULT:
+            name = protocol if protocol in source.splits else next(iter(source.splits))
+        listed: Any = source.named_split(str(name).lower(), seed)
+        if listed is not None and source.name != "custom" and phantom_series(source.root):
+            listed = {s: source.label_files.keys() & ids for s, ids in listed.items()}
         file = _split_file(source, str(name)) if listed is None else None
         subsets |= _parse(source, read_json(file) if file else listed, str(file))
         _require_apart(source, subsets, file)
@@ -81,7 +88,7 @@ def _parse(source: Source, listed: Any, origin: str) -> dict[str, list[str]]:
         if subset not in SUBSETS or subset in subsets:
             raise UserError(f"{origin}: unknown or repeated subset {key!r}. {form}")
         # --cfg-options gives one id bare, not in a list.
-        typed = ids if isinstance(ids, list | tuple) else re.split("[,;]", str(ids or ""))
+        typed = ids if isinstance(ids, list | tuple | set) else re.split("[,;]", str(ids or ""))
         texts = (str(text).strip() for text in typed if text is not None)
         unique = {source.normalise_id(text) for text in texts if text}
         subsets[subset] = sorted(unique, key=lambda video_id: (len(video_id), video_id))

@@ -1,6 +1,6 @@
 """The record that every dataset becomes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,10 +28,16 @@ class Surgery:
     video: Path | None = None
     # The number of second 0's image. None leaves the folder to show whether it is 0 or 1.
     first_image: int | None = 0
+    # By how much the number grows in a second.
+    image_step: int = 1
     # The line of `label_file` on which the labels end.
     last_line: int | None = None
     # Rows of start and end times need not reach the end of the video.
     may_end_early: bool = False
+    # The seconds by which labels and pictures of this dataset are known to differ in length.
+    length_slack: int = 0
+    # What the reader found wrong and worked around.
+    faults: Sequence[str] = ()
 
     @property
     def seconds(self) -> int:

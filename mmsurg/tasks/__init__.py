@@ -1,6 +1,7 @@
 """Pure functions from label tracks to samples and targets."""
 
-from mmsurg.tasks.clips import CLIP_SECONDS, frame_offsets
+from mmsurg.tasks import long_term, published, short_term
+from mmsurg.tasks.clips import CLIP_SECONDS, Clips, frame_offsets
 from mmsurg.tasks.progress import phase_progress, runs
 from mmsurg.tasks.state_change import (
     STATES,
@@ -12,10 +13,14 @@ from mmsurg.tasks.state_change import (
 __all__ = [
     "CLIP_SECONDS",
     "STATES",
+    "Clips",
     "as_multi_label",
     "frame_offsets",
+    "long_term",
     "phase_progress",
+    "published",
     "runs",
+    "short_term",
     "state_change_targets",
     "state_change_times",
 ]

@@ -1,4 +1,6 @@
-"""Which moments of a clip become its frames."""
+"""Clips, and which of their moments become frames."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,18 +11,34 @@ CLIP_SECONDS = 4
 VIDEO_SPAN_SECONDS = 2.56
 
 
-def frame_offsets(kind: str, num_frames: int) -> np.ndarray:
+class Clips(NamedTuple):
+    """The `times` [n] at which clips end, their `targets` [n, ...], and the `horizons` [n].
+
+    A horizon is the seconds from a clip's end to the event that it asks about, or 0.
+    """
+
+    times: np.ndarray
+    targets: np.ndarray
+    horizons: np.ndarray
+
+    def only(self, kept: np.ndarray) -> "Clips":
+        return Clips(*(field[kept] for field in self))
+
+
+def frame_offsets(kind: str, num_frames: int, clip_seconds: int = CLIP_SECONDS) -> np.ndarray:
     """Seconds from a clip's start to each of its frames, for `kind` "video" or "images".
 
-    All are below CLIP_SECONDS, so the clip that ends at t has no frame at or after t.
+    All are below `clip_seconds`, so the clip that ends at t has no frame at or after t. A clip
+    longer than CLIP_SECONDS has one frame a second, even from video.
     """
     if num_frames < 1:
         raise UserError(f"data.num_frames must be positive, not {num_frames}.")
-    if kind == "video":
+    if kind == "video" and VIDEO_SPAN_SECONDS <= clip_seconds <= CLIP_SECONDS:
         return np.arange(num_frames) * VIDEO_SPAN_SECONDS / num_frames
-    if num_frames % CLIP_SECONDS:
+    if clip_seconds == CLIP_SECONDS and num_frames % CLIP_SECONDS:
         raise UserError(
             f"A clip from 1 fps images repeats its {CLIP_SECONDS} frames equally, so "
             f"data.num_frames must be a multiple of {CLIP_SECONDS}, not {num_frames}."
         )
-    return np.arange(CLIP_SECONDS, dtype=float).repeat(num_frames // CLIP_SECONDS)
+    # Counted from the end, so that the last second is always shown.
+    return clip_seconds - 1.0 - np.arange(num_frames)[::-1] * clip_seconds // num_frames

@@ -45,13 +45,13 @@ def state_change_times(
         near[max(time - window, 0) : time + window + 1] = True
 
     for before, after in ((off, on), (on, off)):
-        changes = np.any(_holds(before, -window, 0) & _holds(after, 0, window), axis=1)
+        changes = np.any(holds(before, -window, 0) & holds(after, 0, window), axis=1)
         for time in np.flatnonzero(changes[: max(length - window, 0)]).tolist():
             if not near[time]:
                 take(time)
 
     for value, stride in ((on, stride_present), (off, stride_absent)):
-        steady = np.any(_holds(value, -window, window + 1), axis=1)
+        steady = np.any(holds(value, -window, window + 1), axis=1)
         for start in range(0, length, stride):
             block = slice(start + window, max(min(start + stride, length) - window, 0))
             free = np.flatnonzero(steady[block] & ~near[block])
@@ -59,7 +59,7 @@ def state_change_times(
                 take(block.start + int(free[0]))
 
     times = np.sort(np.array(taken, dtype=np.int64))
-    return times[_holds(labelled, -CLIP_SECONDS, CLIP_SECONDS)[times, 0]]
+    return times[holds(labelled, -CLIP_SECONDS, CLIP_SECONDS)[times, 0]]
 
 
 def state_change_targets(labels: ArrayLike, times: ArrayLike) -> np.ndarray:
@@ -72,7 +72,7 @@ def state_change_targets(labels: ArrayLike, times: ArrayLike) -> np.ndarray:
     return _STATE_OF[present[:, :CLIP_SECONDS].max(1), present[:, CLIP_SECONDS:].max(1)]
 
 
-def _holds(flags: np.ndarray, start: int, stop: int) -> np.ndarray:
+def holds(flags: np.ndarray, start: int, stop: int) -> np.ndarray:
     """For each second t and column: whether the flag is set on all of [t + start, t + stop)."""
     totals = np.pad(flags.cumsum(0), ((1, 0), (0, 0)))
     seconds = np.arange(len(flags))
