@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: install demo test lint learning-check benchmark
+.PHONY: install demo test lint learning-check sfpbench-check benchmark
 
 install: .venv/installed
 
@@ -31,6 +31,9 @@ test: lint
 
 learning-check: install
 	$(BIN)/python tools/check_learning.py
+
+sfpbench-check: install
+	$(BIN)/python tools/check_sfpbench.py
 
 benchmark: install
 	$(BIN)/python tools/benchmark.py loader

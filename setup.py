@@ -27,7 +27,7 @@ setup(
         *(f"mmsurg.configs.{folder}" for folder in config_folders),
     ],
     package_dir={"mmsurg": "mmsurg", "mmsurg.configs": "configs"},
-    package_data={"mmsurg": ["py.typed"]},
+    package_data={"mmsurg": ["py.typed"], "mmsurg.evaluation": ["published.json"]},
     install_requires=requirements("runtime", "openmmlab"),
     extras_require={
         "mamba": ["mamba-ssm>=2.3.2"],

@@ -21,10 +21,23 @@ SHARED = {
     "param_scheduler": {"type": "WarmupCosineLR", "by_epoch": False, "warmup_share": 0.05},
     **dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator")),
 }
-SMALL = {"width": 32, "state_size": 16, "head_channels": 32, "dropout": 0.2}
+SMALL: dict = {
+    "model.cls_head.width": 32,
+    "model.cls_head.state_size": 16,
+    "model.cls_head.head_channels": 32,
+    "model.cls_head.dropout": 0.2,
+}
+# The contextual model underfits at that width.
+WIDER = SMALL | {
+    "model.cls_head.width": 64,
+    "train_cfg.max_epochs": 28,
+    "optim_wrapper.optimizer.type": "AdamW",
+    "optim_wrapper.optimizer.weight_decay": 1.0,
+    "optim_wrapper.optimizer.lr": 2e-3,
+}
 MODELS: dict[str, tuple[str, dict]] = {
     "HID-SSM, causal": ("causal_custom", SMALL),
-    "HID-SSM, contextual": ("contextual_custom", SMALL),
+    "HID-SSM, contextual": ("contextual_custom", WIDER),
     "Mamba-2": ("mamba2_cholec80", SMALL),
     "TeCNO": ("tecno_cholec80", {}),
 }
@@ -46,7 +59,7 @@ def write_dataset(file: Path, root: Path) -> dict[str, float]:
 
 def five_fold(model: str, seed: int, folder: Path, videos: list[str]) -> float:
     """The mean over videos, each scored by the model that did not train on it."""
-    config, head = MODELS[model]
+    config, own = MODELS[model]
     total = 0.0
     for fold in sorted({video.partition("_")[0] for video in videos}):
         test = [video for video in videos if video.startswith(f"{fold}_")]
@@ -54,11 +67,10 @@ def five_fold(model: str, seed: int, folder: Path, videos: list[str]) -> float:
             "data.root": str(folder / "data"),
             "data.features": str(folder / "data" / "features"),
             "data.split": {"train": sorted({*videos} - {*test}), "val": [], "test": test},
-            "model.cls_head": head,
             "randomness.seed": seed,
             "work_dir": str(folder / f"{config}-seed{seed}-{fold}"),
         }
-        cfg = load_config(shipped_configs() / "hid_ssm" / f"{config}.py", SHARED | options)
+        cfg = load_config(shipped_configs() / "hid_ssm" / f"{config}.py", SHARED | own | options)
         total += len(test) * evaluate(cfg, train(cfg, quiet=True), quiet=True)["phase/accuracy"]
     return total / len(videos)
 
@@ -66,12 +78,13 @@ def five_fold(model: str, seed: int, folder: Path, videos: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", type=Path, help="the .npz file")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/salads50"))
     args = parser.parse_args()
     by_argmax = write_dataset(args.features, args.work_dir / "data")
     scores = {"Per-frame argmax": [statistics.mean(by_argmax.values())]}
-    for model in MODELS:
+    for model in args.models:
         seeds = range(args.seeds)
         scores[model] = [five_fold(model, seed, args.work_dir, list(by_argmax)) for seed in seeds]
         write_json(args.work_dir / "scores.json", scores)

@@ -7,7 +7,7 @@ _base_ = [
 ]
 
 model = dict(
-    freeze_backbone=True,
+    from_stage=True,
     cls_head=dict(
         causal=True, proposal_layers=3, local_layers=1, global_layers=4, alpha=0.7, exact_hold=True
     ),
@@ -20,8 +20,8 @@ stages = dict(
         hand_down=["data", "model.backbone", "model.data_preprocessor", "randomness"],
         # The encoder's other settings, such as options.train_cfg.max_epochs.
         options=dict(),
-        # A path here replaces the stage, and so do features of your own.
+        # A path here replaces the stage, and so do features of your own and weights to start from.
         checkpoint=None,
-        replaced_by="data.features",
+        replaced_by=["data.features", "load_from"],
     )
 )

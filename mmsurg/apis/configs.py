@@ -1,12 +1,13 @@
 """Finding, loading and copying configs."""
 
-import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
+from mmsurg.engine.methods import with_method
+from mmsurg.engine.settings import read_config
 from mmsurg.errors import UserError, listing
 from mmsurg.files import atomic_path
 
@@ -19,17 +20,7 @@ def shipped_configs() -> Path:
 
 def load_config(file: str | Path, options: Mapping[str, Any] | None = None) -> Config:
     """Read a config and apply `options`, whose keys are dotted as in --cfg-options."""
-    path = Path(file).expanduser()
-    if not path.is_file():
-        raise UserError(f"{path}: no such config. `mmsurg configs DIR` copies the shipped ones.")
-    try:
-        cfg = Config.fromfile(path)
-        cfg.merge_from_dict(copy.deepcopy(dict(options or {})))
-    except SyntaxError as error:
-        raise UserError(f"{path}, line {error.lineno}: {error.msg}. Correct the config.") from error
-    except (OSError, NameError, KeyError, TypeError) as error:
-        raise UserError(f"{path}: {error}. Correct the config or its options.") from error
-    return cfg
+    return with_method(read_config(file, options))
 
 
 def copy_configs(folder: str | Path) -> list[Path]:

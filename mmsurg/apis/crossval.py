@@ -44,7 +44,7 @@ def cross_validate(cfg: Config, folds: int = 5) -> CrossValidation:
     """Train and test each fold. A finished fold is reused, and an unfinished one resumed."""
     cfg = with_seed(cfg)
     join_ranks(cfg)
-    work_dir = Path(cfg.get("work_dir") or default_work_dir(cfg.filename)).expanduser()
+    work_dir = Path(cfg.get("work_dir") or default_work_dir(cfg)).expanduser()
     configs = [_fold_config(cfg, name) for name in _fold_names(cfg, folds)]
     checkpoints = [
         ensure_run(f"Fold {number}", fold, work_dir / "folds")
@@ -55,8 +55,7 @@ def cross_validate(cfg: Config, folds: int = 5) -> CrossValidation:
     scores = []
     for number, (fold, checkpoint) in enumerate(zip(configs, checkpoints, strict=True), 1):
         fold.work_dir = str(folder / f"fold{number}")
-        if lookup(fold, "test_evaluator.save", False):
-            fold.test_evaluator.out_dir = f"{fold.work_dir}/predictions"
+        fold.test_evaluator.out_dir = f"{fold.work_dir}/predictions"
         scores.append({name: float(score) for name, score in evaluate(fold, checkpoint).items()})
 
     def gather() -> None:

@@ -3,17 +3,19 @@
 from pathlib import Path
 
 from mmsurg.apis.demo_hid_ssm import train_phases_on_phantom
+from mmsurg.apis.demo_sfpbench import benchmark_on_phantoms
 from mmsurg.apis.demo_surgfutr import train_on_phantom
 from mmsurg.apis.explain import explain
 from mmsurg.engine import open_dataset
 from mmsurg.files import copy_file
 
 PHANTOM = {"videos": 50, "seconds": 400, "height": 72, "mp4": False}
+TASKS = ("triplet_cholect50",)
 PHASE_PHANTOM = {"videos": 40, "seconds": 240, "height": 36, "mp4": False}
 
 
 def run_demo(folder: str | Path = "work_dirs/demo") -> list[str]:
-    """Leaves `surgfutr_ts.pth`, `hid_ssm.pth` and `figures/` in `folder`. Returns score tables."""
+    """Leaves `surgfutr_ts.pth`, `hid_ssm.pth` and more in `folder`. Returns the score tables."""
     folder = Path(folder).expanduser()
     changes = train_on_phantom(folder, PHANTOM)
     copy_file(changes.student, folder / "surgfutr_ts.pth")
@@ -26,4 +28,6 @@ def run_demo(folder: str | Path = "work_dirs/demo") -> list[str]:
         folder / "figures",
         labels=held_out.label_file,
     )
-    return [changes.table(), phases.table()]
+    methods, options = ["demo_random", "demo_ts"], {"train_cfg.max_epochs": 6}
+    report = benchmark_on_phantoms(folder, changes.student, TASKS, methods, options)
+    return [changes.table(), phases.table(), *(report.tables[task].text() for task in TASKS)]

@@ -39,7 +39,7 @@ def extract(
     options = {"size": model.size, "frames_per_sample": None, "with_val": False}
     datasets = [open_dataset(cfg, loop, **options) for loop in loops_with_videos(cfg)]
 
-    work_dir = Path(cfg.get("work_dir") or default_work_dir(cfg.filename))
+    work_dir = Path(cfg.get("work_dir") or default_work_dir(cfg))
     folder = Path(out or work_dir / f"features-{encoder.key[:12]}").expanduser()
     seen = {key: (saved.record or {})[key] for key in ("trained_on", "chosen_on")}
     on_main(lambda: claim_folder(folder, {"encoder": encoder.key, "dtype": encoder.dtype, **seen}))

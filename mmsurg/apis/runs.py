@@ -9,7 +9,7 @@ from pathlib import Path
 from mmaction.registry import RUNNERS
 from mmengine import Config
 
-from mmsurg.engine import SurgRunner, open_dataset
+from mmsurg.engine import open_dataset
 from mmsurg.engine.nesting import nested_run
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.settings import loops_with_videos
@@ -23,9 +23,8 @@ def train(cfg: Config, *, quiet: bool = False) -> Path:
     With `quiet`, a progress bar replaces the log, which is still written to the run's folder.
     """
     cfg = copy.deepcopy(cfg)
-    if quiet:
-        cfg.default_hooks.progress = {"type": "ProgressBarHook"}
-    with _runner(cfg, quiet) as runner:
+    with quietly(cfg, quiet):
+        runner = RUNNERS.build(cfg)
         runner.train()
     checkpoint = RunFolder(Path(runner.work_dir)).chosen()
     if checkpoint is None:
@@ -37,8 +36,8 @@ def evaluate(cfg: Config, checkpoint: str | Path, *, quiet: bool = False) -> dic
     """The checkpoint's scores on the config's test videos."""
     cfg = copy.deepcopy(cfg)
     cfg.load_from = str(checkpoint)
-    with _runner(cfg, quiet) as runner:
-        return runner.test()
+    with quietly(cfg, quiet):
+        return RUNNERS.build(cfg).test()
 
 
 def prepare(cfg: Config) -> list[str]:
@@ -55,9 +54,11 @@ def prepare(cfg: Config) -> list[str]:
 
 
 @contextmanager
-def _runner(cfg: Config, quiet: bool) -> Iterator[SurgRunner]:
+def quietly(cfg: Config, quiet: bool) -> Iterator[None]:
+    """With `quiet`, hide the log and give the config a progress bar in its place."""
     with ExitStack() as stack:
         if quiet:
+            cfg.default_hooks.progress = {"type": "ProgressBarHook"}
             stack.enter_context(redirect_stdout(stack.enter_context(open(os.devnull, "w"))))
         stack.enter_context(nested_run())
-        yield RUNNERS.build(cfg)
+        yield

@@ -4,11 +4,35 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from mmsurg.cli import check, configs, crossval, demo, explain, extract, phantom, prepare, score
+from mmsurg.cli import (
+    check,
+    compare,
+    configs,
+    crossval,
+    demo,
+    explain,
+    extract,
+    phantom,
+    prepare,
+    score,
+    sfpbench,
+)
 from mmsurg.errors import UserError
 from mmsurg.version import __version__
 
-COMMANDS = (demo, phantom, check, prepare, extract, crossval, score, explain, configs)
+COMMANDS = (
+    demo,
+    phantom,
+    check,
+    prepare,
+    extract,
+    crossval,
+    sfpbench,
+    score,
+    compare,
+    explain,
+    configs,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,6 +13,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    print("", *run_demo(args.folder), sep="\n\n")
-    print("\nThese scores are on synthetic data, and say nothing about real surgery.")
-    print(f"{args.folder} holds the models surgfutr_ts.pth and hid_ssm.pth, and figures/")
+    tables = run_demo(args.folder)
+    print(f"\n{args.folder} holds surgfutr_ts.pth, hid_ssm.pth, figures/ and sfpbench/")
+    print(*tables, sep="\n\n")

@@ -7,15 +7,23 @@ from mmengine import Config, DictAction
 from mmsurg.apis import load_config
 
 
-def add_config_arguments(parser: ArgumentParser, *, trains: bool) -> None:
-    parser.add_argument("config")
+def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="as for train.py"
     )
+
+
+def add_launcher(parser: ArgumentParser) -> None:
+    parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), default="none")
+
+
+def add_config_arguments(parser: ArgumentParser, *, trains: bool) -> None:
+    parser.add_argument("config")
+    add_options(parser)
     if trains:
         parser.add_argument("--seed", type=int, help="default: the config's, or else 0")
         parser.add_argument("--work-dir", help="default: work_dirs/<family>/<config>")
-        parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), default="none")
+        add_launcher(parser)
 
 
 def config_from(args: Namespace) -> Config:

@@ -35,4 +35,4 @@ def run(args: Namespace) -> None:
     split = write_phantom(args.dataset, args.folder, **{name: vars(args)[name] for name in OPTIONS})
     sizes = ", ".join(f"{len(ids)} {subset}" for subset, ids in split.items())
     print(f"{args.folder} holds {args.videos} synthetic surgeries ({sizes}).")
-    print(f"Use them with --cfg-options data.root={args.folder} data.split=split.json")
+    print(f"Use them with --cfg-options data.root={args.folder}")

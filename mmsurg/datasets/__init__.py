@@ -1,7 +1,7 @@
 """mmengine datasets, clip samplers and transforms."""
 
 from mmsurg.datasets.clip_dataset import SurgicalClipDataset
-from mmsurg.datasets.clip_samplers import StateChangeSampler
+from mmsurg.datasets.clip_samplers import OnsetSampler, SlidingWindowSampler, StateChangeSampler
 from mmsurg.datasets.rand_augment import ClipRandAugment
 from mmsurg.datasets.sequence_dataset import SurgicalSequenceDataset
 from mmsurg.datasets.sequence_transforms import LoadSequenceFeatures, PackSequence
@@ -12,8 +12,10 @@ __all__ = [
     "ClipRandAugment",
     "LoadClipFrames",
     "LoadSequenceFeatures",
+    "OnsetSampler",
     "PackClips",
     "PackSequence",
+    "SlidingWindowSampler",
     "StateChangeSampler",
     "SurgeryDataset",
     "SurgicalClipDataset",

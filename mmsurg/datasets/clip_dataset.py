@@ -9,34 +9,39 @@ import numpy as np
 from mmaction.registry import DATASETS, TASK_UTILS
 from mmengine.dist import is_main_process
 
+from mmsurg.datasets.clip_samplers import Setting
 from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of
 from mmsurg.media import CachedFrames, fill_caches
 from mmsurg.sources import Surgery, open_pictures
-from mmsurg.tasks import CLIP_SECONDS, STATES, as_multi_label, frame_offsets
+from mmsurg.tasks import frame_offsets
+from mmsurg.tasks.long_term import is_labelled
 
 
 @dataclass(frozen=True)
 class VideoClips:
-    """The clips of one surgery: `times` [n] at which they end, and `targets` [n, ...]."""
+    """The clips of one surgery. See `mmsurg.tasks.Clips`."""
 
     surgery: Surgery
     frames: CachedFrames
+    seconds_without_frame: int
     times: np.ndarray
     targets: np.ndarray
-    seconds_without_frame: int
+    horizons: np.ndarray
 
 
 @DATASETS.register_module()
 class SurgicalClipDataset(SurgeryDataset):
-    """A sample is the clip [t-4, t) and, with `future`, the clip [t, t+4).
+    """A sample is the clip that ends at second t and, with `future`, the one that starts there.
 
     Building it reads the labels and opens each recording; `full_init` fills the frame cache.
     docs/data.md describes the options. A sample enters the pipeline with `video_id`, `time`,
-    `label`, `frames`, `frame_times` and, for stock transforms, `filename`, `frame_inds`,
-    `num_clips`, `clip_len` and `modality`.
+    `horizon`, `label`, `frames`, `frame_times` and, for stock transforms, `filename`,
+    `frame_inds`, `num_clips`, `clip_len` and `modality`.
     """
+
+    videos: dict[str, VideoClips]
 
     def __init__(
         self,
@@ -45,10 +50,12 @@ class SurgicalClipDataset(SurgeryDataset):
         subset: str,
         track: str,
         clip_sampler: Mapping[str, Any],
+        protocol: str = "standard",
         root: str | Path | None = None,
         split: str | Mapping[str, Any] | None = None,
         videos: str | Path | None = None,
         prefer: str = "video",
+        one_frame_a_second: bool = False,
         num_frames: int = 8,
         size: int = 224,
         future: bool = False,
@@ -57,35 +64,34 @@ class SurgicalClipDataset(SurgeryDataset):
         test_mode: bool = False,
         lazy_init: bool = False,
     ) -> None:
-        self.read_subset(name, root, split, videos, subset=subset, track=track)
+        self.read_subset(name, root, split, videos, subset=subset, track=track, protocol=protocol)
         self.num_frames, self.size, self.future = num_frames, size, future
+        self.one_frame_a_second = one_frame_a_second
         sampler = TASK_UTILS.build(dict(clip_sampler))
+        setting = Setting(track, self.source.classes, protocol, is_training=subset == "train")
+        self.task, self.clip_seconds = sampler.task(setting), sampler.clip_seconds
 
-        self.videos: dict[str, VideoClips] = {}
+        self.videos = {}
         for surgery in self.surgeries.values():
-            pictures = open_pictures(surgery, prefer)
-            labels = as_multi_label(surgery.track(track), len(self.classes))
-            seconds = np.arange(len(labels))[:, None]
+            pictures, labelled = open_pictures(surgery, prefer), is_labelled(surgery.track(track))
             # The last frames of a video's clip fall inside a second, not at its start.
-            reach = np.unique(frame_offsets(pictures.kind, num_frames) % 1)
-            has_frame = np.all(pictures.has(seconds + reach), axis=1)
-            times, targets = sampler(np.where(has_frame[:, None], labels, -1))
-            lost = int((~has_frame & (labels[:, 0] >= 0)).sum())
+            reach = np.unique(np.array(self.offsets(pictures.kind)) % 1)
+            has_frame = np.all(pictures.has(np.arange(len(labelled))[:, None] + reach), axis=1)
+            clips, lost = sampler(surgery.labels, has_frame, setting), (~has_frame & labelled).sum()
             frames = CachedFrames(pictures, size, cache)
-            self.videos[surgery.id] = VideoClips(surgery, frames, times, targets, lost)
-        if not any(len(video.times) for video in self.videos.values()):
+            self.videos[surgery.id] = VideoClips(surgery, frames, int(lost), *clips)
+        if self.is_empty:
             raise UserError(
                 f"{self.source.root}: the {subset} split ({listing(self.videos) or 'no videos'}) "
-                "has no clips. "
-                f"A clip needs {2 * CLIP_SECONDS} labelled seconds in a row, each with a picture. "
-                f"Put videos that have them in data.split.{subset}."
+                f"has no clips. A clip needs labels and pictures for {self.clip_seconds} seconds "
+                f"in a row, and for what it asks about. Put such videos in data.split.{subset}."
             )
         super().__init__(pipeline, test_mode, lazy_init)
 
     def frame_times(self, video: VideoClips, times: np.ndarray | int) -> np.ndarray:
         """[..., clips * num_frames]: the moments to show for the samples at `times`."""
-        starts = np.array([-CLIP_SECONDS, 0] if self.future else [-CLIP_SECONDS])
-        offsets = starts[:, None] + frame_offsets(video.frames.source.kind, self.num_frames)
+        starts = np.array([-self.clip_seconds, 0] if self.future else [-self.clip_seconds])
+        offsets = starts[:, None] + self.offsets(video.frames.source.kind)
         return np.asarray(times)[..., None] + offsets.ravel()
 
     def fill_cache(self) -> int:
@@ -96,9 +102,11 @@ class SurgicalClipDataset(SurgeryDataset):
     def load_data_list(self) -> list[dict[str, Any]]:
         self.fill_cache()
         return [
-            {"video_id": video_id, "time": time, "label": target}
-            for video_id, video in self.videos.items()
-            for time, target in zip(video.times.tolist(), video.targets.tolist(), strict=True)
+            {"video_id": video_id, "time": time, "horizon": horizon, "label": target}
+            for video_id, v in self.videos.items()
+            for time, horizon, target in zip(
+                v.times.tolist(), v.horizons.tolist(), v.targets, strict=True
+            )
         ]
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
@@ -116,12 +124,16 @@ class SurgicalClipDataset(SurgeryDataset):
         }
 
     @property
+    def is_empty(self) -> bool:
+        return not any(len(video.times) for video in self.videos.values())
+
+    @property
     def targets(self) -> np.ndarray:
         return np.concatenate([video.targets for video in self.videos.values()])
 
     @property
-    def task(self) -> dict[str, Any]:
-        return {"name": "state_change", "states": list(STATES)}
+    def times(self) -> np.ndarray:
+        return np.concatenate([video.times for video in self.videos.values()])
 
     @property
     def digest(self) -> str:
@@ -136,7 +148,8 @@ class SurgicalClipDataset(SurgeryDataset):
         return self.videos[video_id].frames.source.kind
 
     def offsets(self, kind: str) -> list[float]:
-        return frame_offsets(kind, self.num_frames).tolist()
+        kind = "images" if self.one_frame_a_second else kind
+        return frame_offsets(kind, self.num_frames, self.clip_seconds).tolist()
 
     def describe(self) -> str:
         lost = sum(video.seconds_without_frame for video in self.videos.values())

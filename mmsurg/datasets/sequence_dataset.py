@@ -70,13 +70,14 @@ class SurgicalSequenceDataset(SurgeryDataset):
             )
         self.read_subset(name, root, split, videos, subset=subset, track=track, with_val=with_val)
         self.size, self.frames_per_sample = size, frames_per_sample
+        self.task = {"name": "phase"}
         self.feature_folder = Path(features).expanduser() if features else None
         own = self._own_features(self.feature_folder) if self.feature_folder else {}
         self.videos: dict[str, VideoSteps] = {}
         for video_id, surgery in self.surgeries.items():
             frames = None if own else CachedFrames(open_pictures(surgery, prefer), size, cache)
             self.videos[video_id] = _steps(surgery, track, frames, own.get(video_id))
-        if not any(self._is_labelled(v) for v in self.videos if self.subset_of[v] == subset):
+        if self.is_empty:
             ids = [video_id for video_id in self.videos if self.subset_of[video_id] == subset]
             raise UserError(
                 f"{self.source.root}: the {subset} split ({listing(ids) or 'no videos'}) has no "
@@ -93,9 +94,6 @@ class SurgicalSequenceDataset(SurgeryDataset):
             mend = "Give one row of features for each second."
             require_same_length(self.surgeries[video_id], file.path, file.duration, mend)
         return files
-
-    def _is_labelled(self, video_id: str) -> bool:
-        return bool((self.videos[video_id].labels >= 0).any())
 
     @property
     def needs_encoder(self) -> bool:
@@ -153,8 +151,17 @@ class SurgicalSequenceDataset(SurgeryDataset):
         }
 
     @property
-    def task(self) -> dict[str, Any]:
-        return {"name": "phase"}
+    def is_empty(self) -> bool:
+        own = (v for key, v in self.videos.items() if self.subset_of[key] == self.subset)
+        return not any((video.labels >= 0).any() for video in own)
+
+    @property
+    def targets(self) -> np.ndarray:
+        return np.concatenate([v.labels[v.labels >= 0] for v in self.videos.values()])
+
+    @property
+    def times(self) -> np.ndarray:
+        return np.concatenate([v.seconds[v.labels >= 0] + 1 for v in self.videos.values()])
 
     @property
     def digest(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmaction.registry import TRANSFORMS
 from mmengine.dataset import BaseDataset
 
@@ -17,6 +18,9 @@ class SurgeryDataset(BaseDataset):
     """A subclass calls `read_subset`, makes its samples' plan, and then calls `__init__`."""
 
     size: int
+    videos: dict[str, Any]
+    # The task's name, and its settings.
+    task: dict[str, Any]
 
     def read_subset(
         self,
@@ -27,13 +31,15 @@ class SurgeryDataset(BaseDataset):
         *,
         subset: str,
         track: str,
+        protocol: str = "standard",
         with_val: bool = False,
     ) -> None:
         if subset not in SUBSETS:
             raise UserError(f"There is no subset {subset!r}. Use one of: {listing(SUBSETS)}.")
         self.source, self.subset, self.track = open_source(name, root), subset, track
         self.classes = self.source.track_classes(track)
-        lists = resolve_split(self.source, split)
+        lists = resolve_split(self.source, split, protocol)
+        self.left_out: dict[str, str] = {}
         self.subset_of = dict.fromkeys(lists[subset], subset)
         if with_val and subset == "test" and self.source.label_files.keys() >= {*lists["val"]}:
             self.subset_of |= dict.fromkeys(lists["val"], "val")
@@ -50,6 +56,7 @@ class SurgeryDataset(BaseDataset):
         )
         # Passed as `metainfo`, each string would be tried as the name of a file.
         self._metainfo = {"dataset": self.source.name, "track": self.track, "classes": self.classes}
+        self._metainfo |= self.task
 
     def __getitem__(self, index: int | tuple[int, int]) -> dict[str, Any]:
         if isinstance(index, tuple):  # from SeededSampler
@@ -57,9 +64,37 @@ class SurgeryDataset(BaseDataset):
             seed_cpu_generators(seed)
         return super().__getitem__(index)
 
+    def leave_out(self, reasons: Mapping[str, str]) -> None:
+        """Drop these videos, before `full_init`. It is an error if no samples remain."""
+        self.left_out |= reasons
+        for videos in (self.videos, self.surgeries, self.subset_of):
+            for video_id in reasons:
+                del videos[video_id]
+        if self.is_empty:
+            raise UserError(
+                f"No {self.subset} videos remain: {self.describe_left_out()}. Use the split that "
+                "the weights were trained with (data.split). To score training videos, set "
+                "test_dataloader.dataset.subset=train."
+            )
+
+    def describe_left_out(self) -> str:
+        by_reason: dict[str, list[str]] = {}
+        for video_id, reason in self.left_out.items():
+            by_reason.setdefault(reason, []).append(video_id)
+        return "; ".join(f"{reason} {listing(ids, 99)}" for reason, ids in by_reason.items())
+
     @property
-    def task(self) -> dict[str, Any]:
-        """The task's name, and its settings."""
+    def is_empty(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def targets(self) -> np.ndarray:
+        """Those of all samples, or of all labelled seconds."""
+        raise NotImplementedError
+
+    @property
+    def times(self) -> np.ndarray:
+        """For each target, the seconds of its video that have gone by."""
         raise NotImplementedError
 
     @property
@@ -85,4 +120,4 @@ class SurgeryDataset(BaseDataset):
         text = f"{subsets}: {samples} in {len(self.surgeries)} surgeries ({kinds})"
         if seconds_without_frame:
             text += f"; {seconds_without_frame} labelled seconds have no frame and are left out"
-        return text
+        return "\n".join([text, *(f for s in self.surgeries.values() for f in s.faults)])

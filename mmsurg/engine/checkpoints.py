@@ -4,13 +4,14 @@ docs/formats.md describes the record. It is JSON, with no path and no name of a 
 """
 
 import json
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, Self
 
 from mmaction.registry import MODELS
+from mmengine.logging import print_log
 from mmengine.registry import DefaultScope
 from torch import nn
 
@@ -19,6 +20,7 @@ from mmsurg.datasets.feature_files import ABOUT_FILE, read_about
 from mmsurg.engine.ranks import on_main
 from mmsurg.engine.settings import flatten, lookup
 from mmsurg.errors import UserError, listing
+from mmsurg.evaluation.blind import fit_blind
 from mmsurg.files import file_digest
 from mmsurg.media.shrink import SHRINK_METHOD
 from mmsurg.models.weights import load_exactly, local_copy, read_weight_file
@@ -35,10 +37,11 @@ _TRAINING_ONLY = {
     "top_k",
     "distill_temperature",
     "with_cp",
+    "from_stage",
     "dropout",
 }
 _SET_IN_DATA = {"num_frames", "size"}
-_LEAKS = (("trained", "test"), ("chosen", "test"), ("trained", "val"))
+_LEAKS = (("chosen", "test"), ("trained", "test"), ("trained", "val"))
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,9 @@ class Checkpoint:
     digest: str
 
     @classmethod
-    def read(cls, location: str | Path) -> Self:
+    def read(cls, location: str | Path, *, foreign: bool = False) -> Self:
         path = local_copy(location)
-        contents = read_weight_file(path)
+        contents = read_weight_file(path, foreign=foreign)
         text = lookup(contents, "meta.mmsurg", None)
         record = json.loads(text) if text else None
         if record and record["format"] > FORMAT_VERSION:
@@ -121,17 +124,32 @@ class Checkpoint:
                 "pictures (data.prefer, data.videos)."
             )
 
-    def require_unseen(self, *datasets: SurgeryDataset) -> None:
-        """Refuse to score videos that shaped these weights, unless the subset says "train"."""
-        for dataset, (use, subset) in product(datasets if self.record else (), _LEAKS):
-            digests = (self.record or {})[f"{use}_on"]
-            ids = (video_id for video_id, own in dataset.subset_of.items() if own == subset)
-            if seen := [key for key in ids if dataset.surgeries[key].digest in digests]:
-                raise UserError(
-                    f"{self.path} or an ancestor was {use} on {listing(seen)}, so they cannot be "
-                    f"{subset} videos. Use the split that it was trained with (data.split)"
-                    ". To score training videos, set test_dataloader.dataset.subset=train."
-                )
+    def require_task(self, task: Mapping[str, Any]) -> None:
+        """The task's classes and settings must be those that the weights learned."""
+        self.require_classes(task["classes"])
+        saved = (self.record or {}).get("task", task)
+        if differ := [k for k in task if k != "track" and saved.get(k) != plain_settings(task[k])]:
+            key = "protocol" if "protocol" in differ and "name" not in differ else differ[0]
+            mend = f"Add --cfg-options data.protocol={saved.get(key)}" if key == "protocol" else ""
+            raise UserError(
+                f"{self.path} was trained for a task whose {key} is {saved.get(key)}, not "
+                f"{task[key]}. {mend or 'Use the config and options that it was trained with.'}"
+            )
+
+    def leave_out_seen(self, *datasets: SurgeryDataset) -> None:
+        """Take the videos that shaped these weights out of validation and testing."""
+        for dataset in datasets if self.record else ():
+            reasons = {
+                video_id: f"{self.path.name} or an ancestor was {use} on"
+                for use, subset in _LEAKS
+                for video_id, own in dataset.subset_of.items()
+                if own == subset
+                and dataset.surgeries[video_id].digest in (self.record or {})[f"{use}_on"]
+            }
+            if reasons:
+                dataset.leave_out(reasons)
+                text = f"Left out of {dataset.subset}, since {dataset.describe_left_out()}."
+                print_log(text, "current", logging.WARNING)
 
 
 def feature_ancestors(dataset: SurgeryDataset) -> list[Checkpoint]:
@@ -166,7 +184,7 @@ def make_record(
         "format": FORMAT_VERSION,
         "mmsurg": __version__,
         "model": plain_settings(model),
-        "task": train.task | train.metainfo,
+        "task": train.metainfo,
         "preprocessing": {
             "size": train.size,
             **SHRINK_METHOD,
@@ -177,6 +195,7 @@ def make_record(
             for kind, count in train.picture_kinds.items()
         },
         "data": train.digest,
+        "blind": fit_blind(train.task, train.times, train.targets),
         "trained_on": videos(train, "trained_on"),
         "chosen_on": videos(val, "chosen_on"),
         "stages": {name: stage.digest for name, stage in stages.items()},

@@ -41,8 +41,8 @@ def on_main(work: Callable[[], Result]) -> Result:
 
 
 @contextmanager
-def holding(file: Path) -> Iterator[None]:
-    """Hold the lock `file`, first waiting for any other run that has it."""
+def holding(file: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Hold the lock `file`, after any other run that has it. Without `wait`, say if it is held."""
     lock, folder = FileLock(file), file.parent
 
     def try_lock() -> bool:
@@ -52,12 +52,13 @@ def holding(file: Path) -> Iterator[None]:
         except Timeout:
             return False
 
-    if not on_main(try_lock):
+    is_held = on_main(try_lock)
+    if wait and not is_held:
         print_log(f"Waiting for another run that is working in {folder}.", logger="current")
         # Polling, because a long wait inside a collective call would time out.
         while not on_main(try_lock):
             time.sleep(2)
     try:
-        yield
+        yield wait or is_held
     finally:
         lock.release()

@@ -16,6 +16,7 @@ from mmsurg.models.weights import is_url
 # Every other setting counts. Data counts by its contents, and stages by their weights.
 _WITHOUT_EFFECT = (
     *("work_dir", "launcher", "resume", "env_cfg.*", "stages*", "log_*", "visualizer.*", "test_*"),
+    *("method*", "title", "saw_unlabelled*", "pretrain_on", "given_checkpoint"),
     *("default_hooks.logger.*", "default_hooks.progress.*", "optim_wrapper.loss_scale"),
     *("default_hooks.checkpoint.interval", "default_hooks.checkpoint.max_keep_ckpts"),
     *("*.num_workers", "*.persistent_workers", "*.pin_memory", "*.prefetch_factor"),
@@ -32,13 +33,20 @@ def weight_sources(cfg: Config) -> dict[str, str]:
     return {
         name: value
         for name, value in flatten({"model": cfg.model, "load_from": cfg.get("load_from")})
-        if name.endswith(("pretrained", "init_cfg.checkpoint", "load_from"))
+        # A model that starts from a stage names weights only to hand them down.
+        if (name == "load_from" or not cfg.model.get("from_stage"))
+        and name.endswith(("pretrained", "init_cfg.checkpoint", "load_from"))
         and isinstance(value, str)
         and (is_url(value) or Path(value).expanduser().is_file())
     }
 
 
 def run_key(cfg: Config, datasets: Iterable[Any], stages: Mapping[str, Checkpoint]) -> str:
+    parents = {name: stage.digest for name, stage in stages.items()}
+    return digest_of([effective_settings(cfg), [data.digest for data in datasets], parents])[:12]
+
+
+def effective_settings(cfg: Config) -> dict[str, Any]:
     settings = {
         name: value
         for name, value in flatten(cfg.to_dict())
@@ -52,5 +60,4 @@ def run_key(cfg: Config, datasets: Iterable[Any], stages: Mapping[str, Checkpoin
             settings[name] = file_digest(Path(source).expanduser())
     if settings.get("auto_scale_lr.enable"):
         settings["processes"] = get_world_size()
-    parents = {name: stage.digest for name, stage in stages.items()}
-    return digest_of([settings, [dataset.digest for dataset in datasets], parents])[:12]
+    return settings

@@ -21,12 +21,13 @@ from torch import nn
 from mmsurg.engine.checkpoints import Checkpoint, make_record, read_on_main
 from mmsurg.engine.encoding import FrameEncoder
 from mmsurg.engine.hooks import AfterStepHook
+from mmsurg.engine.methods import with_method
 from mmsurg.engine.ranks import holding, on_main
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.run_key import run_key
 from mmsurg.engine.schedule import WarmupCosineLR
 from mmsurg.engine.settings import (
-    data_classes,
+    data_task,
     loader_settings,
     lookup,
     loops_with_videos,
@@ -42,7 +43,9 @@ from mmsurg.engine.startup import (
     set_first_weights,
 )
 from mmsurg.errors import UserError
-from mmsurg.files import atomic_path
+from mmsurg.evaluation.metrics import SavingMetric
+from mmsurg.files import atomic_path, digest_of
+from mmsurg.sources.layout import phantom_series
 from mmsurg.upstream.cpu_distributed import start_gloo_without_gpu
 from mmsurg.upstream.random_state import StepSeedHook
 from mmsurg.upstream.stock_arguments import chosen_seed, repair_work_dir, stock_arguments
@@ -61,9 +64,9 @@ class SurgRunner(Runner):
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> Self:
-        cfg = copy.deepcopy(cfg) if isinstance(cfg, Config) else Config(cfg)
         if stock_arguments() is not None:
             sys.excepthook = _report_without_traceback
+        cfg = with_method(copy.deepcopy(cfg) if isinstance(cfg, Config) else Config(cfg))
         repair_work_dir(cfg)
         # A stage's settings are final: its key was made from them.
         key = cfg.pop("stage_key", None)
@@ -159,18 +162,32 @@ class SurgRunner(Runner):
         # A runner that has just trained scores its own weights.
         checkpoint = read_on_main(self._load_from) if self._load_from and not self._record else None
         if checkpoint:
-            checkpoint.require_classes(data_classes(self.cfg))
+            checkpoint.require_task(data_task(self.cfg))
             checkpoint.require_model(model_settings(self.cfg))
         dataset = open_for_model(self.cfg, loop, self.bare_model, checkpoint)
         if checkpoint:
-            checkpoint.require_unseen(dataset)
+            checkpoint.leave_out_seen(dataset)
         # The weights come first, since they may have features to extract.
         self._to_restore = checkpoint
         self.load_or_resume()
         self._attach(loop, dataset)
-        for metric in getattr(self, f"{loop}_loop").evaluator.metrics:
-            if getattr(metric, "out_dir", "") is None:
-                metric.out_dir = str(Path(self.log_dir, "predictions"))
+        if loop == "test":
+            self._tell_metrics(dataset, checkpoint)
+
+    def _tell_metrics(self, dataset: Any, checkpoint: Checkpoint | None) -> None:
+        record = (checkpoint.record if checkpoint else self._record) or {}
+        saved = checkpoint.contents.get("meta", {}) if checkpoint else {}
+        about = {
+            "seed": saved.get("seed", self.seed),
+            "model": digest_of(record.get("model"))[:12],
+            "blind": record.get("blind", {}),
+            "left_out": dataset.left_out,
+            "is_phantom": phantom_series(dataset.source.root) is not None,
+        }
+        for metric in self.test_loop.evaluator.metrics:
+            if isinstance(metric, SavingMetric):
+                metric.about = about
+                metric.out_dir = metric.out_dir or str(Path(self.log_dir, "predictions"))
 
     def _attach(self, loop: str, dataset: Any) -> None:
         if getattr(dataset, "needs_encoder", False):

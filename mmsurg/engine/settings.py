@@ -8,17 +8,33 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmaction.registry import DATASETS
+from mmaction.registry import DATASETS, TASK_UTILS
 from mmengine import Config
 
+from mmsurg.datasets.clip_samplers import Setting
 from mmsurg.datasets.feature_files import feature_channels
 from mmsurg.errors import UserError, listing
+from mmsurg.models.heads.forecast import head_settings
 from mmsurg.models.parts import class_of
 from mmsurg.sources import open_source, resolve_split
 
 MISSING: Any = object()
 # Fixed, so that the same command finds its finished stages again.
 DEFAULT_SEED = 0
+
+
+def read_config(file: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise UserError(f"{path}: no such config. `mmsurg configs DIR` copies the shipped ones.")
+    try:
+        cfg = Config.fromfile(path)
+        cfg.merge_from_dict(copy.deepcopy(dict(options or {})))
+    except SyntaxError as error:
+        raise UserError(f"{path}, line {error.lineno}: {error.msg}. Correct the config.") from error
+    except (OSError, NameError, KeyError, TypeError) as error:
+        raise UserError(f"{path}: {error}. Correct the config or its options.") from error
+    return cfg
 
 
 def flatten(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -59,10 +75,15 @@ def dataset_class(cfg: Config, loop: str) -> Any:
     return class_of(dataset_settings(cfg, loop), DATASETS)
 
 
-def data_classes(cfg: Config) -> list[str]:
-    """The class names of the config's track, without opening any video."""
+def data_task(cfg: Config) -> dict[str, Any]:
+    """The config's task and classes as a checkpoint records them, without opening any video."""
     data = dataset_settings(cfg, _loops(cfg)[0])
-    return open_source(data["name"], data.get("root")).track_classes(data.get("track", "phase"))
+    source, track = open_source(data["name"], data.get("root")), data.get("track", "phase")
+    task = {"name": "phase", "track": track, "classes": source.track_classes(track)}
+    if "clip_sampler" in data:
+        setting = Setting(track, source.classes, data.get("protocol", "standard"))
+        task |= TASK_UTILS.build(dict(data["clip_sampler"])).task(setting)
+    return task
 
 
 def _loops(cfg: Config) -> list[str]:
@@ -107,15 +128,17 @@ def loader_settings(cfg: Config, loop: str, dataset: Any) -> dict[str, Any]:
 
 
 def model_settings(cfg: Config) -> dict[str, Any]:
-    """The model, told what it asks to know of the data: its shape, classes and channels."""
+    """The model, told what it asks to know of the data: its shape, task and channels."""
     settings = copy.deepcopy(dict(cfg.model))
     taken = inspect.signature(kind).parameters if (kind := class_of(settings)) else {}
     is_clip_model = hasattr(kind, "predicts_from_future")
     for key in ("num_frames", "size"):
         if key in cfg.get("data", {}) and (is_clip_model or key in taken):
             settings[key] = cfg.data[key]
+    if "cls_head" in settings and "type" not in settings["cls_head"]:
+        settings["cls_head"] = head_settings(data_task(cfg)) | dict(settings["cls_head"])
     if lookup(settings, "cls_head.num_classes") is None:
-        settings["cls_head"]["num_classes"] = len(data_classes(cfg))
+        settings["cls_head"]["num_classes"] = len(data_task(cfg)["classes"])
     if (features := lookup(cfg, "data.features", None)) and not is_clip_model:
         source = open_source(cfg.data["name"], cfg.data.get("root"))
         settings["backbone"] = None

@@ -11,11 +11,12 @@ from mmengine import Config
 from mmengine.logging import print_log
 
 from mmsurg.engine.checkpoints import Checkpoint, read_on_main
+from mmsurg.engine.methods import with_method
 from mmsurg.engine.nesting import nested_run
 from mmsurg.engine.ranks import holding, on_main
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.run_key import run_key
-from mmsurg.engine.settings import MISSING, flatten, lookup, open_dataset
+from mmsurg.engine.settings import MISSING, flatten, lookup, open_dataset, read_config
 from mmsurg.errors import UserError, listing
 from mmsurg.files import copy_file
 from mmsurg.upstream.stock_arguments import default_work_dir
@@ -30,11 +31,11 @@ _LAUNCH_SETTINGS = (
 
 
 def stages_of(cfg: Config) -> dict[str, Mapping[str, Any]]:
-    """The config's stages, less those whose `replaced_by` setting is given."""
+    """The config's stages, less those of which a `replaced_by` setting is given."""
     return {
         name: stage
         for name, stage in (cfg.get("stages") or {}).items()
-        if not lookup(cfg, stage.get("replaced_by", ""), None)
+        if not any(lookup(cfg, setting, None) for setting in stage.get("replaced_by", ()))
     }
 
 
@@ -72,7 +73,7 @@ def stage_config(cfg: Config, name: str) -> Config:
     file = Path(stage.get("config") or "")
     if not file.is_file():
         raise UserError(f"{file}: no such config. Correct stages.{name}.config.")
-    child = Config.fromfile(file)
+    child = with_method(read_config(file))
     for dotted in (*_LAUNCH_SETTINGS, *stage.get("hand_down", ())):
         value = lookup(cfg, dotted)
         *parents, key = dotted.split(".")
@@ -124,7 +125,7 @@ def ensure_run(title: str, cfg: Config, root: Path) -> Path:
 def _adopt(child: Config, folder: RunFolder, key: str) -> Path | None:
     """Copy the result of the same run, if the user has already started it by hand."""
     try:
-        result = RunFolder(default_work_dir(child.filename)).result(key)
+        result = RunFolder(default_work_dir(child)).result(key)
     except UserError:
         return None
     if result is not None:

@@ -10,7 +10,7 @@ from mmsurg.datasets import SurgeryDataset, SurgicalClipDataset, SurgicalSequenc
 from mmsurg.engine.checkpoints import Checkpoint, feature_ancestors
 from mmsurg.engine.ranks import on_main
 from mmsurg.engine.run_key import weight_sources
-from mmsurg.engine.settings import dataset_class, model_settings, open_dataset
+from mmsurg.engine.settings import dataset_class, lookup, model_settings, open_dataset
 from mmsurg.errors import UserError
 from mmsurg.upstream.wiped_timm_weights import protect_timm_weights
 
@@ -25,11 +25,15 @@ def open_for_model(
     sampling = trained.record["sampling"] if has_clips and trained and trained.record else None
     # A model goes on seeing frames spaced as in its training, though videos have turned up.
     from_images = sampling is not None and "video" not in sampling
-    dataset = open_dataset(cfg, loop, **({"prefer": "images"} if from_images else {}))
+    is_spaced_alike = lookup(cfg, "data.one_frame_a_second", False)
+    forced = {"prefer": "images"} if from_images and not is_spaced_alike else {}
+    dataset = open_dataset(cfg, loop, **forced)
     logger = MMLogger.get_current_instance()
     logger.info(dataset.describe())
-    if sampling and "images" not in sampling and "images" in dataset.picture_kinds:
-        logger.warning("The model was trained on video, but some frames are 1 fps images.")
+    if sampling and "images" in dataset.picture_kinds:
+        spacings = [kind["offsets"] for kind in sampling.values()]
+        if dataset.offsets("images") not in spacings:
+            logger.warning("The model was trained on video, but some frames are 1 fps images.")
     count = len(dataset.metainfo["classes"])
     if getattr(getattr(model, "cls_head", None), "num_classes", count) != count:
         raise UserError(
@@ -38,7 +42,7 @@ def open_for_model(
     if isinstance(dataset, SurgicalSequenceDataset):
         dataset.require_channels(model.cls_head.in_channels)
     for ancestor in feature_ancestors(dataset):
-        ancestor.require_unseen(dataset)
+        ancestor.leave_out_seen(dataset)
     return dataset
 
 
@@ -69,9 +73,10 @@ def set_first_weights(
         on_main(model.init_weights)
         for tensor in model.state_dict().values():
             broadcast(tensor)
-        ancestors = on_main(lambda: [Checkpoint.read(s) for s in weight_sources(cfg).values()])
+        sources = weight_sources(cfg).values()
+        ancestors = on_main(lambda: [Checkpoint.read(file, foreign=True) for file in sources])
     for checkpoint in ancestors:
-        checkpoint.require_unseen(*datasets.values())
+        checkpoint.leave_out_seen(*datasets.values())
     return ancestors + feature_ancestors(datasets["train"])
 
 
@@ -96,7 +101,7 @@ def hand_over_stage(
         checkpoint.require_classes(datasets["train"].classes)
         checkpoint.require_sampling(datasets["train"])
     checkpoint.require_model(model_settings(cfg), only=model.stage_settings)
-    checkpoint.require_unseen(*datasets.values())
+    checkpoint.leave_out_seen(*datasets.values())
     stage_model = checkpoint.build_model()
     try:
         model.use_stage(name, stage_model)

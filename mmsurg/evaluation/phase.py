@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mmsurg.evaluation.resampling import Draws, known_mean, ratio
 from mmsurg.evaluation.segments import segment_scores
 from mmsurg.tasks import runs
 
@@ -52,7 +53,8 @@ def phase_scores(
     for protocol in ("strict", "relaxed", "relaxed_legacy") if forgiven else ("strict",):
         cells = {name: _score(v, len(classes), protocol, forgiven) for name, v in scored.items()}
         scores[protocol] = _summarise(cells, classes)
-    scores["pooled"] = _pooled_f1(list(scored.values()), len(classes))
+    pooled = _pooled_f1(list(scored.values()), len(classes), Draws.of(np.arange(len(scored))))
+    scores["pooled"] = {name: float(value) for name, (value,) in pooled.items()}
     each = {name: segment_scores(v.truth, v.prediction, background) for name, v in scored.items()}
     scores["segments"] = {
         score: _mean_and_std([video[score] for video in each.values()])
@@ -116,13 +118,36 @@ def _summarise(cells: Mapping[str, tuple[float, np.ndarray]], classes: Sequence[
     return summary
 
 
-def _pooled_f1(videos: Sequence[Timeline], count: int) -> dict[str, float]:
+def drawn_phase_scores(
+    prediction: np.ndarray, truth: np.ndarray, count: int, dataset: str | None, draws: Draws
+) -> dict[str, np.ndarray]:
+    """The means for each draw, from one row a second: `relaxed_legacy` if `dataset` has it."""
+    forgiven = FORGIVEN.get(dataset or "", ())
+    rows = (draws.video == video for video in range(draws.counts.shape[1]))
+    videos = [Timeline(truth[own], prediction[own]) for own in rows]
+    protocol = "relaxed_legacy" if forgiven else "strict"
+    accuracies, tables = map(
+        np.array, zip(*(_score(video, count, protocol, forgiven) for video in videos), strict=True)
+    )
+    by_video = Draws(np.arange(len(videos)), draws.counts)
+    means = known_mean(by_video.mean(tables, ~np.isnan(tables)), -1)
+    scores = {
+        "accuracy": by_video.mean(accuracies),
+        **dict(zip(PHASE_SCORES, means.T, strict=True)),
+    }
+    return scores | _pooled_f1(videos, count, by_video)
+
+
+def _pooled_f1(videos: Sequence[Timeline], count: int, draws: Draws) -> dict[str, np.ndarray]:
     """HeiChole's two F1s, over the frames of all videos together."""
-    table = np.sum([_confusion(video.truth, video.prediction, count) for video in videos], axis=0)
-    hits, occurs = table.diagonal(), table.sum(1) > 0
-    precision, recall = ((hits / np.maximum(table.sum(axis), 1))[occurs].mean() for axis in (0, 1))
-    harmonic = 2 * precision * recall / (precision + recall) if hits.any() else 0.0
-    return {"micro_f1": float(100 * hits.sum() / table.sum()), "macro_f1": float(100 * harmonic)}
+    tables = draws.total(np.array([_confusion(v.truth, v.prediction, count) for v in videos]))
+    hits, true, predicted = tables.diagonal(0, 1, 2), tables.sum(2), tables.sum(1)
+    precision, recall = (
+        known_mean(ratio(hits, np.maximum(whole, 1) * (true > 0)), -1)
+        for whole in (predicted, true)
+    )
+    harmonic = np.nan_to_num(ratio(2 * precision * recall, precision + recall))
+    return {"micro_f1": 100 * hits.sum(1) / true.sum(1), "macro_f1": 100 * harmonic}
 
 
 def _confusion(truth: np.ndarray, prediction: np.ndarray, count: int) -> np.ndarray:

@@ -9,10 +9,11 @@ import numpy as np
 from mmaction.registry import METRICS
 from mmengine.logging import print_log
 
-from mmsurg.evaluation.metrics import GatheredMetric, require_finite
+from mmsurg.evaluation.metrics import SavingMetric, require_finite
 from mmsurg.evaluation.phase import Timeline, phase_scores
 from mmsurg.evaluation.phase_tables import flat_scores, score_tables
 from mmsurg.evaluation.prediction_files import save_predictions
+from mmsurg.evaluation.results import RESULTS_FILE, Results
 from mmsurg.files import write_json
 from mmsurg.sources import source_class
 
@@ -31,11 +32,10 @@ class _Result:
 
 
 @METRICS.register_module()
-class PhaseMetric(GatheredMetric):
+class PhaseMetric(SavingMetric):
     """See `phase_scores`. A video may come in several samples, which are put together.
 
     If validation videos come with the test videos, only the scores under "val+test/" count them.
-    With `save`, the predictions and all scores go to `out_dir`, or else beside the run's log.
     """
 
     default_prefix = "phase"
@@ -43,13 +43,12 @@ class PhaseMetric(GatheredMetric):
     def __init__(
         self,
         *,
-        save: bool = False,
         out_dir: str | None = None,
         background: Sequence[int] = (),
         prefix: str | None = None,
     ) -> None:
-        super().__init__(prefix)
-        self.save, self.out_dir, self.background = save, out_dir, background
+        super().__init__(out_dir=out_dir, prefix=prefix)
+        self.background = background
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -79,8 +78,11 @@ class PhaseMetric(GatheredMetric):
             )
             for name, group in groups.items()
         }
-        if self.save and self.out_dir:
-            self._save(Path(self.out_dir).expanduser(), videos, scores)
+        if self.folder:
+            self._save(self.folder, videos, scores)
+            self._as_results(videos, videos.keys() - groups[subset]).save(
+                self.folder / RESULTS_FILE
+            )
         both = flat_scores(scores[BOTH]) if BOTH in scores else {}
         return flat_scores(scores[subset]) | {f"{BOTH}/{name}": both[name] for name in both}
 
@@ -93,5 +95,14 @@ class PhaseMetric(GatheredMetric):
         source = source_class(meta["dataset"])(folder)
         predictions = {video_id: video.prediction for video_id, video in videos.items()}
         save_predictions(folder, source, meta["track"], meta["classes"], predictions)
-        write_json(folder / "scores.json", scores)
+        write_json(folder / "scores.json", scores | {"left_out": self.about.get("left_out", {})})
         print_log(f"Saved the predictions, for `mmsurg score`, in {folder}", logger="current")
+
+    def _as_results(self, videos: dict[str, Timeline], with_val: set[str]) -> Results:
+        rows = []
+        for video_id, video in videos.items():
+            seconds = np.flatnonzero((video.truth >= 0) & (video.prediction >= 0))
+            place = (np.full(len(seconds), video_id), seconds, np.zeros_like(seconds))
+            rows.append((*place, video.truth[seconds], video.prediction[seconds]))
+        about = self.about | {"task": self.dataset_meta, "with_val": sorted(with_val)}
+        return Results(about, *map(np.concatenate, zip(*rows, strict=True)))

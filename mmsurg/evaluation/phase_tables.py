@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmsurg.evaluation.phase import PHASE_SCORES
+from mmsurg.evaluation.tables import Cell, Table
 
 PROTOCOLS = ("strict", "relaxed", "relaxed_legacy")
 _COLUMNS = ("accuracy", *PHASE_SCORES)
@@ -42,16 +43,8 @@ def score_tables(
 
 
 def _table(title: str, rows: Mapping[str, Mapping[str, Any]], columns: Sequence[str]) -> str:
-    lines = [
-        [title, *columns],
-        *([name, *(_cell(rows[name][c]) for c in columns)] for name in rows),
-    ]
-    first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join(
-        "  ".join([line[0].ljust(first), *map(str.rjust, line[1:], others)]) for line in lines
-    )
-
-
-def _cell(value: Any) -> str:
-    mean, std = (value["mean"], value["std"]) if isinstance(value, Mapping) else (value, None)
-    return "-" if mean is None else f"{mean:.2f}" if std is None else f"{mean:.2f} +-{std:6.2f}"
+    cells = {
+        name: {c: Cell(**row[c]) if isinstance(row[c], Mapping) else Cell(row[c]) for c in columns}
+        for name, row in rows.items()
+    }
+    return Table(title, columns, cells).text()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mmsurg.evaluation.resampling import Draws, known_mean, ratio
 from mmsurg.tasks import STATES
 
 # Background fills most cells, and would flatter any model.
@@ -15,34 +16,31 @@ def state_change_scores(probabilities: np.ndarray, targets: np.ndarray) -> dict[
     and `class_F1` score each class alone, so knowing which classes are common earns nothing. A
     state with no cases is left out, of the result and of the means.
     """
-    pooled = _by_state(probabilities.reshape(-1, len(STATES)), targets.ravel())
-    classes = [_by_state(probabilities[:, c], targets[:, c]) for c in range(targets.shape[1])]
-    class_means = [
-        np.mean([scores[state] for scores in classes if state in scores], axis=0)
-        for state in pooled
-    ]
-    result = {}
-    for column, (mean_name, name) in enumerate((("mAP", "AP"), ("F1", "F1"))):
-        result[mean_name] = _mean([scores[column] for scores in pooled.values()])
-        result |= {f"{name}_{state}": scores[column] for state, scores in pooled.items()}
-        result[f"class_{mean_name}"] = _mean([scores[column] for scores in class_means])
-    return result
+    scores = drawn_state_change_scores(probabilities, targets, Draws.of(np.zeros(len(targets))))
+    return {name: float(value) for name, (value,) in scores.items() if not np.isnan(value)}
 
 
-def _by_state(probabilities: np.ndarray, targets: np.ndarray) -> dict[str, tuple[float, float]]:
-    # Imported here because it adds half a second to the start of every command.
-    from sklearn.metrics import average_precision_score, f1_score
+def drawn_state_change_scores(
+    probabilities: np.ndarray, targets: np.ndarray, draws: Draws
+) -> dict[str, np.ndarray]:
+    classes = range(targets.shape[1])
+    cells = draws.only(np.arange(len(targets)).repeat(len(classes)))
+    pooled = _by_state(probabilities.reshape(-1, len(STATES)), targets.ravel(), cells)
+    alone = known_mean([_by_state(probabilities[:, c], targets[:, c], draws) for c in classes])
+    scores = {}
+    for index, (mean_name, name) in enumerate((("mAP", "AP"), ("F1", "F1"))):
+        scores[mean_name] = np.nan_to_num(known_mean(pooled[:, index]))
+        scores |= {f"{name}_{s}": row[index] for s, row in zip(SCORED_STATES, pooled, strict=True)}
+        scores[f"class_{mean_name}"] = np.nan_to_num(known_mean(alone[:, index]))
+    return scores
 
-    predicted = probabilities.argmax(-1)
-    return {
-        state: (
-            100 * float(average_precision_score(targets == index, probabilities[:, index])),
-            100 * float(f1_score(targets == index, predicted == index)),
-        )
-        for index, state in enumerate(SCORED_STATES)
-        if (targets == index).any()
-    }
 
-
-def _mean(values: list[float]) -> float:
-    return float(np.mean(values)) if values else 0.0
+def _by_state(probabilities: np.ndarray, targets: np.ndarray, draws: Draws) -> np.ndarray:
+    """[states, AP and F1, draws]."""
+    predicted, scores = probabilities.argmax(-1), []
+    for state in range(len(SCORED_STATES)):
+        is_true, is_chosen = targets == state, predicted == state
+        hits, true, chosen = map(draws.total, (is_true & is_chosen, is_true, is_chosen))
+        f1 = ratio(2 * hits, (true + chosen) * (true > 0))
+        scores.append([draws.average_precision(is_true, probabilities[:, state]), f1])
+    return 100 * np.array(scores)

@@ -1,6 +1,7 @@
 """Reading weight files safely, and loading them only where they fit."""
 
 import pickle
+from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,11 @@ def local_copy(location: str | Path) -> Path:
     return path
 
 
-def read_weight_file(location: str | Path) -> dict[str, Any]:
-    """A checkpoint's contents, with its tensors under `state_dict`. No code in it is run."""
+def read_weight_file(location: str | Path, *, foreign: bool = False) -> dict[str, Any]:
+    """A checkpoint's contents, with its tensors under `state_dict`. No code in it is run.
+
+    A `foreign` file may also hold the command line that it was trained with.
+    """
     path = local_copy(location)
     if not path.is_file():
         raise UserError(f"{path}: no such checkpoint file. Check the path.")
@@ -50,7 +54,8 @@ def read_weight_file(location: str | Path) -> dict[str, Any]:
         if path.suffix == ".safetensors":
             return {"state_dict": load_file(path)}
         # The loader for plain paths, which has the allow-list.
-        contents = CheckpointLoader._schemes[""](str(path), "cpu")
+        with torch.serialization.safe_globals([Namespace] if foreign else []):
+            contents = CheckpointLoader._schemes[""](str(path), "cpu")
     except pickle.UnpicklingError as error:
         raise UserError(
             f"{path}: not a checkpoint, or one with objects other than tensors and plain data, "

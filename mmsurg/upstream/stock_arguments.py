@@ -17,16 +17,19 @@ def stock_arguments() -> Namespace | None:
     return main.parse_args()
 
 
-def default_work_dir(config_file: str | Path) -> Path:
-    path = Path(config_file).absolute()
-    return Path("work_dirs", path.parent.name, path.stem)
+def default_work_dir(cfg: Config) -> Path:
+    """A task's config is run with many methods and two protocols, which keep apart."""
+    path, method = Path(cfg.filename).absolute(), cfg.get("method_name")
+    parts = [path.stem, method if method != cfg.get("method_by_default") else None]
+    parts.append("published" if (cfg.get("data") or {}).get("protocol") == "published" else None)
+    return Path("work_dirs", path.parent.name, "-".join(filter(None, parts)))
 
 
 def repair_work_dir(cfg: Config) -> None:
     given = getattr(stock_arguments(), "work_dir", None)
     stock_default = f"./work_dirs/{Path(cfg.filename or '').stem}"
     if cfg.filename and not given and cfg.get("work_dir") in (None, stock_default):
-        cfg.work_dir = str(default_work_dir(cfg.filename))
+        cfg.work_dir = str(default_work_dir(cfg))
 
 
 def chosen_seed(cfg: Config) -> int | None:

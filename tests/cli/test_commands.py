@@ -79,9 +79,10 @@ def test_a_mistake_gives_a_message(command, message, capsys):
 def test_the_demo_leaves_checkpoints_that_stand_alone(monkeypatch, capsys):
     monkeypatch.setattr(demo, "PHANTOM", {"videos": 3, "seconds": 60, "height": 18, "mp4": False})
     monkeypatch.setattr(demo, "PHASE_PHANTOM", demo.PHANTOM)
+    monkeypatch.setattr(demo, "TASKS", ["rsd_cholect50"])
     assert main(["demo", "out"]) == 0
     output = capsys.readouterr().out
-    assert "SurgFUTR-TS" in output and "HID-SSM" in output
+    assert "SurgFUTR-TS" in output and "HID-SSM" in output and "Clock (blind)" in output
     alone = [shutil.copy(f"out/{name}.pth", ".") for name in ("surgfutr_ts", "hid_ssm")]
     shutil.rmtree("out")
     models = [type(Checkpoint.read(file).build_model()).__name__ for file in alone]

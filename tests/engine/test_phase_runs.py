@@ -180,7 +180,10 @@ def test_exported_features_train_alike_and_remember_what_their_encoder_saw(causa
     with pytest.raises(UserError, match="features of your own"):
         evaluate(phase_config(phase_phantom), checkpoint)
     swapped = {"data.split": {"train": [49], "val": [41], "test": [1]}}
-    with pytest.raises(UserError, match=r"features\.json or an ancestor was trained on video01"):
+    with pytest.raises(
+        UserError,
+        match=r"No test videos remain: features\.json or an ancestor was trained on video01",
+    ):
         train(phase_config(phase_phantom, options=options | swapped))
 
 

@@ -23,7 +23,10 @@ from tests.helpers import (
     weights,
 )
 
-CONFIGS = [*sorted(REPO.glob("configs/surgfutr/*.py")), REPO / "configs/demo/ts_cholect50.py"]
+CONFIGS = [
+    *sorted(REPO.glob("configs/surgfutr/*_cholect50.py")),
+    REPO / "configs/demo/ts_cholect50.py",
+]
 
 
 class Killed(Exception):

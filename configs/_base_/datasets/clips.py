@@ -2,11 +2,9 @@
 data = dict(
     name="cholect50",
     root=None,
-    split=dict(name="rdv"),
+    split=dict(name="default"),
     videos=None,
     prefer="video",
-    track="verb",
-    clip_sampler=dict(type="StateChangeSampler", window=3, stride_present=10, stride_absent=100),
     num_frames=8,
     size=224,
 )
@@ -37,6 +35,3 @@ val_dataloader = dict(
     ),
 )
 test_dataloader = dict(val_dataloader, dataset=dict(val_dataloader["dataset"], subset="test"))
-
-val_evaluator = dict(type="StateChangeMetric")
-test_evaluator = dict(type="StateChangeMetric")

@@ -32,4 +32,4 @@ test_dataloader = dict(
 )
 
 val_evaluator = dict(type="PhaseMetric")
-test_evaluator = dict(type="PhaseMetric", save=True, out_dir=None)
+test_evaluator = dict(type="PhaseMetric")

@@ -1,4 +1,4 @@
-"""Any timm image model, as one feature vector a frame."""
+"""Any timm image model, as one feature vector for each frame of a video or a clip."""
 
 import inspect
 from typing import Any, Self
@@ -7,6 +7,7 @@ from mmaction.registry import MODELS
 from torch import Tensor, nn
 
 from mmsurg.errors import UserError
+from mmsurg.models.backbones.foreign_weights import backbone_tensors
 from mmsurg.models.weights import load_exactly, read_weight_file
 
 # How the parameters are named in a checkpoint of mmsurg's own.
@@ -18,7 +19,8 @@ class TimmImageEncoder(nn.Module):
     """[n, 3, size, size] to [n, channels]. `options` go to `timm.create_model`.
 
     `pretrained` is True for the weights that `model_name` names on Hugging Face, a file or URL
-    with timm's parameter names, or None for random weights. `with_cp` trades time for memory.
+    in a layout that timm or `foreign_weights` knows, or None for random weights. `with_cp` trades
+    time for memory. `plain_relu` puts ReLU in place of a MetaFormer's StarReLU.
     """
 
     def __init__(
@@ -28,6 +30,7 @@ class TimmImageEncoder(nn.Module):
         size: int = 224,
         pretrained: bool | str | None = None,
         with_cp: bool = False,
+        plain_relu: bool = False,
         **options: Any,
     ) -> None:
         import timm  # A second of start-up that other models need not pay.
@@ -41,6 +44,9 @@ class TimmImageEncoder(nn.Module):
         if getattr(timm.get_pretrained_cfg(model_name), "fixed_input_size", False):
             options["img_size"] = size
         self.model = timm.create_model(model_name, pretrained=False, **options)
+        for name, module in list(self.model.named_modules()) if plain_relu else ():
+            if type(module).__name__ == "StarReLU":
+                self.model.set_submodule(name, nn.ReLU())
         if with_cp:
             self.model.set_grad_checkpointing()
 
@@ -49,9 +55,11 @@ class TimmImageEncoder(nn.Module):
         if self.pretrained is True:
             load_exactly(self.model, self._converted(self._download()), self.model_name)
         elif self.pretrained:
-            weights = read_weight_file(self.pretrained)["state_dict"]
+            weights = read_weight_file(self.pretrained, foreign=True)["state_dict"]
             ours = {k.removeprefix(_OURS): v for k, v in weights.items() if k.startswith(_OURS)}
-            load_exactly(self.model, ours or self._converted(weights), self.pretrained)
+            load_exactly(
+                self.model, ours or self._converted(backbone_tensors(weights)), self.pretrained
+            )
 
     def _download(self) -> dict[str, Tensor]:
         from timm.models import load_state_dict_from_hf
@@ -71,8 +79,9 @@ class TimmImageEncoder(nn.Module):
         """In timm's present layout, and without the classifier."""
         if convert := getattr(inspect.getmodule(self.model), "checkpoint_filter_fn", None):
             weights = convert(weights, self.model)
-        classifier = self.model.pretrained_cfg.get("classifier")
-        return {k: v for k, v in weights.items() if k.rpartition(".")[0] != classifier}
+        own, classifier = self.model.state_dict(), str(self.model.pretrained_cfg.get("classifier"))
+        head = classifier.partition(".")[0]
+        return {k: v for k, v in weights.items() if k in own or k.partition(".")[0] != head}
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -84,3 +93,16 @@ class TimmImageEncoder(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.model(frames)
+
+
+@MODELS.register_module()
+class TimmClipBackbone(TimmImageEncoder):
+    """Clips [B, 3, T, H, W] to a feature map [B, channels, T, 1, 1], each frame on its own."""
+
+    def train(self, mode: bool = True) -> Self:
+        # A batch of clips is drawn from many videos, so batch norm may learn.
+        return nn.Module.train(self, mode)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        features = self.model(clips.transpose(1, 2).flatten(0, 1)).unflatten(0, (len(clips), -1))
+        return features.mT[..., None, None]

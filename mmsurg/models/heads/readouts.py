@@ -24,7 +24,7 @@ class PooledSteps(nn.Module):
 
 @MODELS.register_module()
 class StateGraph(nn.Module):
-    """SurgFUTR's state graph (Eq. 4 to 6). Several states, one a time step, are averaged after."""
+    """SurgFUTR's state graph (Eq. 4 to 6). Several states are averaged after, or else joined."""
 
     def __init__(
         self,
@@ -34,17 +34,20 @@ class StateGraph(nn.Module):
         head_channels: int = 64,
         temperature: float = 0.05,
         threshold: float = 0.02,
+        average: bool = True,
     ) -> None:
         super().__init__()
         self.temperature, self.threshold = temperature, threshold
+        self.average = average
         width = heads * head_channels
         self.project = nn.Linear(in_shape[0], width)
         self.attention = BatchedGATv2(width, heads, head_channels)
-        self.out_channels = width * in_shape[2] * in_shape[3]
+        self.out_channels = width * in_shape[2] * in_shape[3] * (1 if average else in_shape[1])
 
     def forward(self, x: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         nodes = self.project(x.flatten(3).movedim(1, -1).flatten(0, 1))
         links = centroid_adjacency(nodes, temperature=self.temperature, threshold=self.threshold)
         states = F.elu(self.attention(nodes, edge_list(links)))
         statistics = {"graph_neighbours": links.sum(-1).float().mean() - 1}
-        return states.reshape(len(x), x.shape[2], -1).mean(1), statistics
+        states = states.reshape(len(x), x.shape[2], -1)
+        return states.mean(1) if self.average else states.flatten(1), statistics

@@ -36,7 +36,7 @@ class PhaseRecognizer(BaseModel):
     """Each input is one video, as uint8 RGB frames [T, H, W, 3] or as features [T, channels].
 
     Videos go through the head one by one, so none is padded and none can affect another. With
-    `freeze_backbone` the backbone is taken from an earlier stage, and kept so that the checkpoint
+    `from_stage` the backbone is an earlier stage's, frozen, and kept so that the checkpoint
     can read a new video. A model for the user's own features has no backbone.
     """
 
@@ -49,16 +49,16 @@ class PhaseRecognizer(BaseModel):
         *,
         cls_head: Mapping[str, Any],
         backbone: Mapping[str, Any] | None = None,
-        freeze_backbone: bool = False,
+        from_stage: bool = False,
         size: int = 224,
         data_preprocessor: dict | None = None,
     ) -> None:
         super().__init__(data_preprocessor=data_preprocessor or SequencePreprocessor())
-        self.size, self.freeze_backbone = size, freeze_backbone
+        self.size, self.from_stage = size, from_stage
         self.backbone = build_part(backbone, size=size)
         head = dict(cls_head)
         if self.backbone is not None:
-            self.backbone.requires_grad_(not freeze_backbone).eval()
+            self.backbone.requires_grad_(not from_stage).eval()
             with torch.no_grad():
                 blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
                 head["in_channels"] = self.encode(blank).shape[1]
@@ -66,7 +66,7 @@ class PhaseRecognizer(BaseModel):
         self.train()
 
     def init_weights(self) -> None:
-        if not self.freeze_backbone and hasattr(self.backbone, "init_weights"):
+        if not self.from_stage and hasattr(self.backbone, "init_weights"):
             self.backbone.init_weights()
 
     def use_stage(self, name: str, stage: Any) -> None:
@@ -76,7 +76,7 @@ class PhaseRecognizer(BaseModel):
 
     def train(self, mode: bool = True) -> Any:
         super().train(mode)
-        if self.freeze_backbone and self.backbone is not None:
+        if self.from_stage and self.backbone is not None:
             self.backbone.eval()
         return self
 

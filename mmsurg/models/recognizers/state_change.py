@@ -55,7 +55,7 @@ class StateChangeRecognizer(BaseModel):
     ) -> None:
         super().__init__(data_preprocessor=data_preprocessor)
         self.loss_weights = LossWeights(self.default_loss_weights, loss_weights, learn_loss_weights)
-        self.backbone = MODELS.build(dict(backbone))
+        self.backbone = build_part(backbone, size=size)
         clips = torch.zeros(1, 1 + self.predicts_from_future, 3, num_frames, size, size)
         self.eval()
         with torch.no_grad():

@@ -1,0 +1,4 @@
+_base_ = "videomae_kinetics.py"
+
+title = "VideoMAEv2 (random)"
+model = dict(backbone=dict(pretrained=None))

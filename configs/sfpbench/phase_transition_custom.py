@@ -1,0 +1,3 @@
+_base_ = "phase_transition_cholect50.py"
+
+data = dict(name="custom", clip_sampler=dict(published=None))

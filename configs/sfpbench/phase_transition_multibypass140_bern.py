@@ -1,0 +1,3 @@
+_base_ = "phase_transition_multibypass140_strasbourg.py"
+
+data = dict(split=dict(name="bern_fold0"))

@@ -1,0 +1,3 @@
+_base_ = "rsd_cholect50.py"
+
+data = dict(name="custom", clip_sampler=dict(published=None))

@@ -1,0 +1,4 @@
+_base_ = "rsd_cholect50.py"
+
+data = dict(name="grasp", clip_sampler=dict(published="windows"), num_frames=4)
+pretrain_on = "grasp"

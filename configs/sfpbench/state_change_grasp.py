@@ -1,0 +1,10 @@
+# Table 4.
+_base_ = "state_change_cholect50.py"
+
+data = dict(
+    name="grasp",
+    track="step",
+    clip_sampler=dict(window=4, stride_present=90, stride_absent=50),
+    num_frames=4,
+)
+pretrain_on = "grasp"

@@ -1,0 +1,202 @@
+"""The cells of a benchmark: which methods go with which tasks, and the config of each."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmsurg.apis.configs import load_config, shipped_configs
+from mmsurg.engine.methods import PRETRAINING, method_file
+from mmsurg.engine.run_key import effective_settings
+from mmsurg.engine.settings import data_task, flatten, lookup, read_config
+from mmsurg.engine.stages import stage_config, stages_of
+from mmsurg.errors import UserError, listing
+from mmsurg.evaluation.results import RESULTS_FILE
+from mmsurg.files import digest_of, file_digest
+from mmsurg.sources import SOURCES, open_source, resolve_split, source_class
+from mmsurg.sources.layout import child
+
+_DATASETS = ("cholect50", "grasp", "multibypass140_strasbourg", "multibypass140_bern")
+GROUPS = {
+    "sfpbench": (
+        *(f"{task}_{name}" for task in ("rsd", "phase_transition") for name in _DATASETS),
+        *(f"step_transition_{name}" for name in _DATASETS[1:]),
+        *("triplet_cholect50", "event_cholectrack20"),
+    ),
+    "state_change": ("state_change_cholect50", "state_change_grasp"),
+    "phase": ("phase_cholec80", "phase_m2cai16", "phase_heichole"),
+}
+CLIP_METHODS = (
+    *("videomae_random", "videomae_kinetics", "videomae_phase", "mocov2", "dino", "endovit"),
+    *("surgenetxl", "surgfutr_lite", "surgfutr_s", "surgfutr_ts"),
+)
+# Each one's title, and the start of its configs' names in hid_ssm/.
+PHASE_METHODS = {
+    "tecno": ("TeCNO", "tecno"),
+    "mamba2": ("Mamba-2", "mamba2"),
+    "hid_ssm_causal": ("HID-SSM (causal)", "causal"),
+    "hid_ssm_contextual": ("HID-SSM (contextual)", "contextual"),
+}
+
+
+@dataclass(frozen=True)
+class BenchmarkCell:
+    """One method on one task with one seed. `cfg` is what is trained and tested."""
+
+    task: str
+    method: str
+    seed: int
+    title: str
+    saw_unlabelled: Any
+    cfg: Config
+
+    def results_file(self, out: Path) -> Path:
+        """Named by the settings and labels, so that results of others are never taken for it."""
+        protocol = lookup(self.cfg, "data.protocol", "standard")
+        name = f"seed{self.seed}-{digest_of(_inputs(self.cfg))[:12]}"
+        return out / "results" / f"{self.task}-{protocol}" / self.method / name / RESULTS_FILE
+
+    def saw(self) -> frozenset[str] | None:
+        """The task's videos that the first weights saw without labels, or None if unknown."""
+        if not isinstance(self.saw_unlabelled, Mapping):
+            return None
+        operations = set()
+        for name, ids in self.saw_unlabelled.items():
+            other = source_class(name)(Path())
+            operations |= {other.identity(None, other.normalise_id(str(text))) for text in ids}
+        own = open_source(self.cfg.data["name"], self.cfg.data.get("root"))
+        return frozenset(v for v in own.label_files if own.identity(None, v) in operations)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """`options` apply to every cell. `data` is the folder of datasets, if not $MMSURG_DATA."""
+
+    methods: Sequence[str] = ()
+    tasks: Sequence[str] = ("sfpbench",)
+    seeds: Sequence[int] = (0, 1, 2)
+    protocol: str = "standard"
+    data: str | Path | None = None
+    options: Mapping[str, Any] | None = None
+
+    def cells(self) -> tuple[list[BenchmarkCell], list[str]]:
+        """The cells, and notes on a group's tasks whose dataset is not there."""
+        cells, notes = [], []
+        for task, is_named in self._tasks():
+            try:
+                open_source(*self._dataset(task))
+            except UserError as error:
+                if is_named:
+                    raise
+                notes.append(f"Skipping {task}. {error}")
+                continue
+            is_phase = _phase_dataset(task) is not None
+            methods = self.methods or (PHASE_METHODS if is_phase else CLIP_METHODS)
+            for method in (m for m in dict.fromkeys(methods) if _is_for_phases(m) == is_phase):
+                cells += [self._cell(task, method, seed) for seed in dict.fromkeys(self.seeds)]
+        if not cells:
+            raise UserError("\n".join([*notes, "No method has a task to run on. Correct them."]))
+        if len({(c.method, c.title) for c in cells}) > len({c.title for c in cells}):
+            raise UserError("Two methods have the same title. Give each config its own `title`.")
+        names = [Path(method).stem for method in dict.fromkeys(self.methods)]
+        if len({*names}) < len(names):
+            raise UserError("Two methods have the same file name. Rename one.")
+        return cells, notes
+
+    def _tasks(self) -> Iterator[tuple[str, bool]]:
+        names = {task: False for group in self.tasks for task in GROUPS.get(group, ())}
+        yield from (names | {task: True for task in self.tasks if task not in GROUPS}).items()
+
+    def _dataset(self, task: str) -> tuple[str, str | None]:
+        if name := _phase_dataset(task):
+            data: Mapping[str, Any] = {"name": name, "root": (self.options or {}).get("data.root")}
+        else:
+            data = read_config(_task_file(task), self.options).data
+        inside = str(child(Path(self.data).expanduser(), data["name"])) if self.data else None
+        return data["name"], data.get("root") or inside
+
+    def _cell(self, task: str, method: str, seed: int) -> BenchmarkCell:
+        (name, root), stem = self._dataset(task), Path(method).stem
+        options = {**(self.options or {}), "data.root": root, "randomness.seed": seed}
+        if _phase_dataset(task):
+            own = {
+                k.split(".", 2)[2]: v
+                for k, v in options.items()
+                if k.startswith(f"methods.{stem}.")
+            }
+            title, prefix = PHASE_METHODS.get(method, (stem, None))
+            files = [shipped_configs() / "hid_ssm" / f"{prefix}_{d}.py" for d in (name, "cholec80")]
+            file = next(file for file in files if file.is_file()) if prefix else Path(method)
+            cfg = about = load_config(file, options | own | {"data.name": name})
+        else:
+            options |= {"method": method, "data.protocol": self.protocol}
+            cfg = about = load_config(_task_file(task), options)
+            title = stem
+            if data_task(cfg)["name"] == "state_change":
+                cfg = _state_change_model(cfg)
+        saw = about.get("saw_unlabelled", _undeclared(about))
+        return BenchmarkCell(Path(task).stem, stem, seed, about.get("title", title), saw, cfg)
+
+
+def _phase_dataset(task: str) -> str | None:
+    name = task.removeprefix("phase_")
+    return name if name != task and name in SOURCES else None
+
+
+def _task_file(task: str) -> Path:
+    folder = shipped_configs() / "sfpbench"
+    for file in (folder / f"{task}.py", Path(task).expanduser()):
+        if file.is_file():
+            return file
+    names = [*GROUPS, "phase_DATASET", *sorted(file.stem for file in folder.glob("*.py"))]
+    raise UserError(f"The task {task!r} is neither a file nor one of {listing(names, 40)}.")
+
+
+def _is_for_phases(method: str) -> bool:
+    if method in PHASE_METHODS:
+        return True
+    cfg = read_config(method_file(method, shipped_configs() / "_base_" / "methods"))
+    return lookup(cfg, "train_dataloader.dataset.type", None) == "SurgicalSequenceDataset"
+
+
+def _undeclared(cfg: Config) -> Any:
+    """Weights from a file may have seen anything. timm's named weights are taken to be general."""
+    sources = (
+        value for name, value in flatten(cfg.model) if name.endswith(("pretrained", "checkpoint"))
+    )
+    is_foreign = any(isinstance(source, str) for source in sources)
+    return "unknown" if is_foreign or lookup(cfg, "data.features", None) else {}
+
+
+def _state_change_model(cfg: Config) -> Config:
+    """A method that is pretrained on state changes is scored as it comes from that stage."""
+    cfg = copy.deepcopy(cfg)
+    cfg.data.pop("protocol")
+    if PRETRAINING in stages_of(cfg):
+        stage = stage_config(cfg, PRETRAINING)
+        if data_task(stage)["name"] == "state_change":
+            stage.given_checkpoint = cfg.stages[PRETRAINING].get("checkpoint")
+            return stage
+    return cfg
+
+
+def _inputs(cfg: Config) -> list[Any]:
+    source = open_source(cfg.data["name"], cfg.data.get("root"))
+    split = resolve_split(source, cfg.data.get("split"), cfg.data.get("protocol", "standard"))
+    files = {file for ids in split.values() for v in ids for file in source.files_of(v)}
+    inputs: list[Any] = [effective_settings(cfg), split, sorted(map(file_digest, files))]
+    inputs += [lookup(cfg, "test_dataloader.dataset", None), cfg.get("test_evaluator")]
+    if features := cfg.data.get("features"):
+        inputs.append(sorted(map(file_digest, Path(features).expanduser().glob("*.npy"))))
+    for name, stage in stages_of(cfg).items():
+        given = stage.get("checkpoint")
+        inputs.append(_file_digest(given) if given else _inputs(stage_config(cfg, name)))
+    return [*inputs, _file_digest(cfg.get("given_checkpoint"))]
+
+
+def _file_digest(location: str | None) -> str | None:
+    is_file = location and Path(location).expanduser().is_file()
+    return file_digest(Path(str(location)).expanduser()) if is_file else location
