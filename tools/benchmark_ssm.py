@@ -68,7 +68,7 @@ def training_step(method: str, steps: int, bf16: bool, repeats: int) -> dict[str
 
     def work() -> None:
         with torch.autocast(DEVICE, torch.bfloat16, bf16):
-            losses = head.loss(head(features), place.long(), place.frac())
+            losses = head.loss(head(features), {"label": place.long(), "progress": place.frac()})
         torch.stack(list(losses.values())).sum().backward()
         optimizer.step()
         optimizer.zero_grad()

@@ -11,7 +11,7 @@ from mmsurg.apis import Benchmark, list_work, run_benchmark
 from mmsurg.apis.benchmark_cells import CLIP_METHODS, GROUPS, PHASE_METHODS
 from mmsurg.apis.sfpbench import DEFAULT_OUT
 from mmsurg.cli.options import add_launcher, add_options
-from mmsurg.datasets.clip_samplers import PROTOCOLS
+from mmsurg.tasks import PROTOCOLS
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -9,13 +9,12 @@ import numpy as np
 from mmaction.registry import DATASETS, TASK_UTILS
 from mmengine.dist import is_main_process
 
-from mmsurg.datasets.clip_samplers import Setting
 from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of
 from mmsurg.media import CachedFrames, fill_caches
 from mmsurg.sources import Surgery, open_pictures
-from mmsurg.tasks import frame_offsets
+from mmsurg.tasks import Setting, frame_offsets
 from mmsurg.tasks.long_term import is_labelled
 
 

@@ -13,6 +13,7 @@ from mmsurg.tasks import (
     CLIP_SECONDS,
     STATES,
     Clips,
+    Setting,
     as_multi_label,
     long_term,
     published,
@@ -21,31 +22,7 @@ from mmsurg.tasks import (
     state_change_times,
 )
 
-PROTOCOLS = ("standard", "published")
 Tracks = Mapping[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What a sampler is told of the dataset. `classes` has the names for each track."""
-
-    track: str
-    classes: Mapping[str, Sequence[str]]
-    protocol: str = "standard"
-    is_training: bool = False
-
-    def __post_init__(self) -> None:
-        if self.protocol not in PROTOCOLS:
-            raise UserError(f"data.protocol must be {' or '.join(PROTOCOLS)}, not {self.protocol}.")
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.classes[self.track])
-
-    def is_published(self, rules: str | None, *tracks: str) -> bool:
-        if self.protocol == "published" and (rules is None or not self.classes.keys() >= {*tracks}):
-            raise UserError("The paper has no benchmark for this data. Use data.protocol=standard.")
-        return self.protocol == "published"
 
 
 @TASK_UTILS.register_module()

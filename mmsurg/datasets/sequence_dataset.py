@@ -15,9 +15,9 @@ from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of, file_digest
 from mmsurg.media import CachedFeatures, CachedFrames, Encoder, fill_caches, fill_features
-from mmsurg.sources import Surgery, open_pictures
+from mmsurg.sources import Source, Surgery, open_pictures
 from mmsurg.sources.pictures import require_same_length
-from mmsurg.tasks import phase_progress
+from mmsurg.tasks import long_term, phase_progress
 
 
 @dataclass
@@ -40,8 +40,9 @@ class SurgicalSequenceDataset(SurgeryDataset):
     the samples start at each offset in turn, so that an epoch shows every frame once.
     `with_val` adds the validation videos to the test videos. docs/data.md has the other options.
 
-    A sample enters the pipeline with `video_id`, `subset`, `length`, `seconds`, `label` and
-    `progress`, and with `features` or else `frames` and `frame_times`.
+    A sample enters the pipeline with `video_id`, `subset`, `length`, `seconds`, `tracks` and
+    `truth` (`label`, `progress` and, with `horizons`, a forecaster's targets), and with
+    `features` or else `frames` and `frame_times`.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class SurgicalSequenceDataset(SurgeryDataset):
         features: str | Path | None = None,
         frames_per_sample: int | None = None,
         with_val: bool = False,
+        horizons: Sequence[float] | None = None,
         pipeline: Sequence[dict | Callable] = (),
         test_mode: bool = False,
         lazy_init: bool = False,
@@ -70,7 +72,7 @@ class SurgicalSequenceDataset(SurgeryDataset):
             )
         self.read_subset(name, root, split, videos, subset=subset, track=track, with_val=with_val)
         self.size, self.frames_per_sample = size, frames_per_sample
-        self.task = {"name": "phase"}
+        self.horizons, self.task = horizons, sequence_task(self.source, track, horizons)
         self.feature_folder = Path(features).expanduser() if features else None
         own = self._own_features(self.feature_folder) if self.feature_folder else {}
         self.videos: dict[str, VideoSteps] = {}
@@ -84,6 +86,8 @@ class SurgicalSequenceDataset(SurgeryDataset):
                 f"second with a picture and a {track}. Put videos that have in data.split.{subset}."
             )
         super().__init__(pipeline, test_mode, lazy_init)
+        if horizons:
+            self._metainfo["tracks"] = {k: list(v) for k, v in self.source.classes.items()}
 
     def _own_features(self, folder: Path) -> dict[str, FeatureFile]:
         paths = find_feature_files(folder, self.source)
@@ -143,12 +147,35 @@ class SurgicalSequenceDataset(SurgeryDataset):
             "subset": self.subset_of[info["video_id"]],
             "length": max(int(video.seconds[-1]) + 1, self.surgeries[info["video_id"]].seconds),
             "seconds": video.seconds[chosen],
-            "label": video.labels[chosen],
-            "progress": video.progress[chosen],
+            "truth": {key: values[chosen] for key, values in self._truth(info["video_id"]).items()},
+            "tracks": self.surgeries[info["video_id"]].labels if self.horizons else {},
             "features": video.features,
             "frames": video.frames,
             "frame_times": video.seconds[chosen],
         }
+
+    def _truth(self, video_id: str) -> dict[str, np.ndarray]:
+        video, tracks = self.videos[video_id], self.surgeries[video_id].labels
+        truth = {"label": video.labels, "progress": video.progress}
+        if not self.horizons:
+            return truth
+        times = video.seconds + 1
+        truth["remaining"] = long_term.remaining_minutes(tracks[self.track], times)
+        for name, track in {"phase": self.track, "step": self.task["step_track"]}.items():
+            if track:
+                count = len(self.source.classes[track])
+                truth[f"{name}_waits"] = long_term.minutes_until(tracks[track], times, count)
+        if self.task["step_track"]:
+            truth["step"] = _at(tracks[self.task["step_track"]], video.seconds)
+        return truth
+
+    def share_inside_horizons(self, name: str) -> np.ndarray:
+        """[horizons, classes]: how often each "phase" or "step" is absent, but due within each."""
+        limits, counts, total = np.array(self.horizons)[:, None, None], 0, 0
+        for video_id, video in self.videos.items():
+            waits = self._truth(video_id)[f"{name}_waits"][video.labels >= 0]
+            counts, total = counts + ((waits > 0) & (waits < limits)).sum(1), total + len(waits)
+        return np.asarray(counts) / total
 
     @property
     def is_empty(self) -> bool:
@@ -157,7 +184,8 @@ class SurgicalSequenceDataset(SurgeryDataset):
 
     @property
     def targets(self) -> np.ndarray:
-        return np.concatenate([v.labels[v.labels >= 0] for v in self.videos.values()])
+        key = "remaining" if self.horizons else "label"
+        return np.concatenate([self._truth(k)[key][v.labels >= 0] for k, v in self.videos.items()])
 
     @property
     def times(self) -> np.ndarray:
@@ -172,7 +200,8 @@ class SurgicalSequenceDataset(SurgeryDataset):
 
         return digest_of(
             [
-                (self.surgeries[key].digest, inputs(v), v.seconds.tolist(), v.labels.tolist())
+                [self.surgeries[key].digest, inputs(v), v.seconds.tolist(), v.labels.tolist()]
+                + ([self._truth(key)["step"].tolist()] if self.task.get("step_track") else [])
                 for key, v in self.videos.items()
             ]
         )
@@ -190,6 +219,23 @@ class SurgicalSequenceDataset(SurgeryDataset):
         return self.describe_surgeries(f"{labelled} labelled seconds", lost)
 
 
+def sequence_task(source: Source, track: str, horizons: Sequence[float] | None) -> dict[str, Any]:
+    """With `horizons` it is forecasting, which covers the steps too if the dataset has them."""
+    if not horizons:
+        return {"name": "phase"}
+    step_track = "step" if "step" in source.classes and track != "step" else None
+    return {
+        "name": "forecast",
+        "horizons": list(horizons),
+        "step_track": step_track,
+        "steps": source.track_classes("step") if step_track else [],
+    }
+
+
+def _at(labels: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    return np.r_[labels, -1][seconds.clip(max=len(labels))]
+
+
 def _steps(
     surgery: Surgery, track: str, frames: CachedFrames | None, features: FeatureFile | None
 ) -> VideoSteps:
@@ -197,7 +243,7 @@ def _steps(
     if labels.ndim != 1:
         raise UserError(f"{track} gives a second several labels. Set data.track to one like phase.")
     seconds = features.seconds if features else frames.source.seconds() if frames else np.arange(0)
-    padded = np.pad(labels, (0, max(seconds[-1] + 1 - len(labels), 0)), constant_values=-1)
+    padded = _at(labels, np.arange(max(seconds[-1] + 1, len(labels))))
     lost = int((padded[: seconds[-1]] >= 0).sum() - (padded[seconds[:-1]] >= 0).sum())
     return VideoSteps(
         seconds, padded[seconds], phase_progress(padded)[seconds], lost, frames, features

@@ -7,6 +7,7 @@ import torch
 from mmaction.registry import TRANSFORMS
 from mmaction.structures import ActionDataSample
 from mmcv.transforms import BaseTransform
+from mmengine.structures import BaseDataElement
 
 
 @TRANSFORMS.register_module()
@@ -19,15 +20,15 @@ class LoadSequenceFeatures(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PackSequence(BaseTransform):
-    """Needs `steps` or `imgs`, `label`, `progress`, `video_id`, `subset`, `length` and `seconds`.
+    """Needs `steps` or `imgs`, `truth`, `video_id`, `subset`, `length`, `seconds` and `tracks`.
 
     Gives `inputs` (float32 [T, channels], or uint8 [T, H, W, 3]) and `data_samples`.
     """
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        about = {key: results[key] for key in ("video_id", "subset", "length", "seconds")}
+        about = {key: results[key] for key in ("video_id", "subset", "length", "seconds", "tracks")}
         sample = ActionDataSample(metainfo=about)
-        sample.gt_label = torch.tensor(results["label"])
-        sample.gt_progress = torch.tensor(results["progress"])
+        truth = {key: torch.tensor(values) for key, values in results["truth"].items()}
+        sample.truth, sample.gt_label = BaseDataElement(**truth), truth["label"]
         inputs = np.ascontiguousarray(results["steps" if "steps" in results else "imgs"])
         return {"inputs": torch.from_numpy(inputs), "data_samples": sample}

@@ -23,6 +23,7 @@ from mmsurg.errors import UserError, listing
 from mmsurg.evaluation.blind import fit_blind
 from mmsurg.files import file_digest
 from mmsurg.media.shrink import SHRINK_METHOD
+from mmsurg.models.parts import with_defaults
 from mmsurg.models.weights import load_exactly, local_copy, read_weight_file
 from mmsurg.version import __version__
 
@@ -73,6 +74,7 @@ class Checkpoint:
         with DefaultScope.overwrite_default_scope("mmaction"):
             model = MODELS.build(self.record["model"])
         self.load_into(model)
+        model.record = self.record
         return model.eval()
 
     def load_into(self, model: nn.Module) -> None:
@@ -82,7 +84,8 @@ class Checkpoint:
         """Refuse settings under which the weights would load, perhaps, but mean something else."""
         if self.record is None:
             return
-        own, saved = plain_settings(settings), self.record["model"]
+        _require_registered_types(self.record["model"], self.path)
+        own, saved = (plain_settings(with_defaults(s)) for s in (settings, self.record["model"]))
         if only is None and own["type"] != saved["type"]:
             raise UserError(
                 f"{self.path} holds a {saved['type']}, but the config builds a {own['type']}. "
@@ -96,7 +99,7 @@ class Checkpoint:
             )
         changes = [
             f"{'data' if name in _SET_IN_DATA else 'model'}.{name}={value}".replace(" ", "")
-            for name, value in flatten(saved)
+            for name, value in (dict.fromkeys(dict(flatten(own))) | dict(flatten(saved))).items()
             if (only is None or name.split(".")[0] in only)
             and _TRAINING_ONLY.isdisjoint(name.split("."))
             and lookup(own, name, None) != value
@@ -184,7 +187,7 @@ def make_record(
         "format": FORMAT_VERSION,
         "mmsurg": __version__,
         "model": plain_settings(model),
-        "task": train.metainfo,
+        "task": {key: value for key, value in train.metainfo.items() if key != "tracks"},
         "preprocessing": {
             "size": train.size,
             **SHRINK_METHOD,

@@ -89,8 +89,13 @@ class SafeCheckpointHook(Hook):
                 folder.epoch(number).unlink()
 
 
-class AfterStepHook(Hook):
-    """Calls a model's `after_step(progress)` after each training step."""
+class ModelHook(Hook):
+    """Calls a model's `after_step(progress)`, and its head's `after_validation(scores)`."""
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
+        head = getattr(runner.bare_model, "cls_head", None)
+        if metrics and hasattr(head, "after_validation"):
+            runner.bare_model.cls_head.after_validation(metrics)
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None

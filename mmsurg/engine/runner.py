@@ -20,7 +20,7 @@ from torch import nn
 
 from mmsurg.engine.checkpoints import Checkpoint, make_record, read_on_main
 from mmsurg.engine.encoding import FrameEncoder
-from mmsurg.engine.hooks import AfterStepHook
+from mmsurg.engine.hooks import ModelHook
 from mmsurg.engine.methods import with_method
 from mmsurg.engine.ranks import holding, on_main
 from mmsurg.engine.run_folder import RunFolder
@@ -74,7 +74,7 @@ class SurgRunner(Runner):
         runner = super().from_cfg(with_seed(cfg, seed))
         runner._key, runner._seed_was_chosen = key, seed is not None
         runner.register_hook(StepSeedHook())
-        runner.register_hook(AfterStepHook())
+        runner.register_hook(ModelHook())
         return runner
 
     @property
@@ -153,6 +153,8 @@ class SurgRunner(Runner):
         for module in model.modules():
             if hasattr(module, "balance_classes"):
                 module.balance_classes(used["train"].targets)
+            if hasattr(module, "fit_to"):
+                module.fit_to(used["train"])
         on_main(lambda: self._clear_folder(folder, resumed))
         on_main(lambda: folder.begin({name: stage.path for name, stage in stages.items()}))
 
@@ -167,9 +169,9 @@ class SurgRunner(Runner):
         dataset = open_for_model(self.cfg, loop, self.bare_model, checkpoint)
         if checkpoint:
             checkpoint.leave_out_seen(dataset)
-        # The weights come first, since they may have features to extract.
+        if checkpoint and getattr(dataset, "needs_encoder", False):
+            checkpoint.load_into(self.bare_model)
         self._to_restore = checkpoint
-        self.load_or_resume()
         self._attach(loop, dataset)
         if loop == "test":
             self._tell_metrics(dataset, checkpoint)

@@ -11,12 +11,13 @@ import torch
 from mmaction.registry import DATASETS, TASK_UTILS
 from mmengine import Config
 
-from mmsurg.datasets.clip_samplers import Setting
 from mmsurg.datasets.feature_files import feature_channels
+from mmsurg.datasets.sequence_dataset import sequence_task
 from mmsurg.errors import UserError, listing
 from mmsurg.models.heads.forecast import head_settings
 from mmsurg.models.parts import class_of
 from mmsurg.sources import open_source, resolve_split
+from mmsurg.tasks import Setting
 
 MISSING: Any = object()
 # Fixed, so that the same command finds its finished stages again.
@@ -79,11 +80,11 @@ def data_task(cfg: Config) -> dict[str, Any]:
     """The config's task and classes as a checkpoint records them, without opening any video."""
     data = dataset_settings(cfg, _loops(cfg)[0])
     source, track = open_source(data["name"], data.get("root")), data.get("track", "phase")
-    task = {"name": "phase", "track": track, "classes": source.track_classes(track)}
-    if "clip_sampler" in data:
-        setting = Setting(track, source.classes, data.get("protocol", "standard"))
-        task |= TASK_UTILS.build(dict(data["clip_sampler"])).task(setting)
-    return task
+    task = {"track": track, "classes": source.track_classes(track)}
+    if "clip_sampler" not in data:
+        return task | sequence_task(source, track, data.get("horizons"))
+    setting = Setting(track, source.classes, data.get("protocol", "standard"))
+    return task | TASK_UTILS.build(dict(data["clip_sampler"])).task(setting)
 
 
 def _loops(cfg: Config) -> list[str]:
@@ -139,6 +140,9 @@ def model_settings(cfg: Config) -> dict[str, Any]:
         settings["cls_head"] = head_settings(data_task(cfg)) | dict(settings["cls_head"])
     if lookup(settings, "cls_head.num_classes") is None:
         settings["cls_head"]["num_classes"] = len(data_task(cfg)["classes"])
+    if lookup(settings, "cls_head.num_steps") is None:
+        task = data_task(cfg)
+        settings["cls_head"] |= {"num_steps": len(task["steps"]), "horizons": task["horizons"]}
     if (features := lookup(cfg, "data.features", None)) and not is_clip_model:
         source = open_source(cfg.data["name"], cfg.data.get("root"))
         settings["backbone"] = None

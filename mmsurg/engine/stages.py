@@ -75,8 +75,10 @@ def stage_config(cfg: Config, name: str) -> Config:
         raise UserError(f"{file}: no such config. Correct stages.{name}.config.")
     child = with_method(read_config(file))
     for dotted in (*_LAUNCH_SETTINGS, *stage.get("hand_down", ())):
-        value = lookup(cfg, dotted)
-        *parents, key = dotted.split(".")
+        # "a.b -> c" hands a setting down under another name.
+        own, _, theirs = dotted.partition(" -> ")
+        value = lookup(cfg, own)
+        *parents, key = (theirs or own).split(".")
         holder = lookup(child, ".".join(parents)) if parents else child
         if value is not MISSING and holder not in (None, MISSING):
             holder[key] = copy.deepcopy(value)

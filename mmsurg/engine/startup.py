@@ -89,7 +89,7 @@ def require_resumable(cfg: Config, checkpoint: Checkpoint, train: SurgeryDataset
     checkpoint.require_model(model_settings(cfg))
     if checkpoint.record["data"] != train.digest:
         raise UserError(
-            f"{checkpoint.path} was trained on other videos, labels or pictures. Resume with its "
+            f"{checkpoint.path} was trained on other clips, labels or pictures. Resume with its "
             f"own data options, or {instead}"
         )
 

@@ -1,5 +1,6 @@
 """Scores as plain functions, and thin mmengine metrics over them."""
 
+from mmsurg.evaluation.forecast_metric import ForecastMetric
 from mmsurg.evaluation.label_table import label_table_probabilities
 from mmsurg.evaluation.metrics import (
     AnticipationMetric,
@@ -17,6 +18,7 @@ from mmsurg.evaluation.state_change import state_change_scores
 
 __all__ = [
     "AnticipationMetric",
+    "ForecastMetric",
     "PhaseMetric",
     "RSDMetric",
     "Results",

@@ -54,7 +54,8 @@ def _tables(
     name: str, title: str, rows: Sequence[Row], paper: Mapping[str, Mapping[str, float]]
 ) -> dict[str, Table]:
     aligned = align({row.title: row.seeds for row in rows})
-    first = aligned[rows[0].title][0]
+    # The blind rows are a clip model's, which were fitted on the task's own training clips.
+    first = min((seeds[0] for seeds in aligned.values()), key=lambda r: "is_per_second" in r.about)
     videos = {*np.unique(first.video).tolist()}
     drawn = draw_scores({f"{n} (blind)": [blind] for n, blind in first.blind().items()} | aligned)
     marks, notes = _marks(rows, videos)

@@ -23,7 +23,7 @@ def fit_blind(task: Mapping[str, Any], times: np.ndarray, targets: np.ndarray) -
         fitted[CONSTANT] = np.broadcast_to(np.array(task["horizons"])[:, None], targets.shape[1:])
     else:
         fitted[CONSTANT] = np.median(targets, 0)
-    if task["name"] == "rsd":
+    if task["name"] in ("rsd", "forecast"):
         fitted[CLOCK] = _median_by_minute(times, targets)
     return {name: np.asarray(value).tolist() for name, value in fitted.items()}
 

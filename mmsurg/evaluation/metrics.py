@@ -55,14 +55,18 @@ class ClipMetric(SavingMetric):
         require_finite(tested.prediction)
         scores = {name: value for name, value in tested.plain_scores().items() if "/" not in name}
         if self.folder:
-            tested.save(self.folder / RESULTS_FILE)
-            rows = {name: blind.plain_scores() for name, blind in tested.blind().items()}
-            table = Table.of_scores(describe(tested), tested.columns(), rows | {"Model": scores})
-            print_log(f"{table.text()}\nSaved the predictions in {self.folder}", logger="current")
+            save_and_show(tested, self.folder)
         return scores | self.extra_scores(tested, scores)
 
     def extra_scores(self, tested: Results, scores: dict[str, float]) -> dict[str, float]:
         return {}
+
+
+def save_and_show(tested: Results, folder: Path) -> None:
+    tested.save(folder / RESULTS_FILE)
+    rows = {name: own.plain_scores() for name, own in (tested.blind() | {"Model": tested}).items()}
+    table = Table.of_scores(describe(tested), tested.columns(), rows)
+    print_log(f"{table.text()}\nSaved the predictions in {folder}", logger="current")
 
 
 def describe(results: Results) -> str:

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from mmsurg.files import atomic_path, digest_of
 from mmsurg.media.cache import CachedFrames
 from mmsurg.media.sharing import private, require_space, share, write_in
+from mmsurg.media.windows import window_times, windows
 
 FORMAT_VERSION = 1
 PART_SECONDS = 512
@@ -23,9 +24,13 @@ PART_SECONDS = 512
 class Encoder(Protocol):
     """`key` is equal only for encoders that give the same features."""
 
-    key: str
     channels: int
     batch_size: int
+
+    @property
+    def key(self) -> str: ...
+
+    def moments(self, kind: str) -> np.ndarray: ...
 
     def __call__(self, frames: np.ndarray) -> np.ndarray: ...
 
@@ -43,14 +48,16 @@ class CachedFeatures:
     def fill(self, encoder: Encoder, tick: Callable[[int], None], *, wait: bool) -> bool:
         def add_missing() -> None:
             missing = self.missing()
-            pictures = self.frames.stream(np.concatenate([[], *missing.values()]))
-            for file, times in missing.items():
-                features = []
-                for batch in np.split(times, range(0, len(times), encoder.batch_size)[1:]):
-                    features.append(encoder(np.stack(list(islice(pictures, len(batch))))))
-                    tick(len(batch))
+            if not missing:
+                return
+            source, seconds = self.frames.source, np.concatenate(list(missing.values()))
+            times = window_times(source, seconds, encoder.moments(source.kind))
+            batches = windows(times, self.frames.stream, encoder.batch_size)
+            rows = (row for batch in batches for row in _counted(encoder(batch), tick))
+            for file, own in missing.items():
+                features = list(islice(rows, len(own)))
                 with atomic_path(file) as partial, open(partial, "wb", opener=private) as stream:
-                    np.save(stream, np.concatenate(features))
+                    np.save(stream, np.stack(features))
 
         return write_in(self.folder, add_missing, wait=wait)
 
@@ -67,6 +74,11 @@ class CachedFeatures:
             return np.load(file, mmap_mode="r").shape == (len(times), self.channels)
         except (OSError, ValueError, EOFError):
             return False
+
+
+def _counted(features: np.ndarray, tick: Callable[[int], None]) -> np.ndarray:
+    tick(len(features))
+    return features
 
 
 def fill_features(

@@ -1,9 +1,11 @@
 """Registered models and their parts."""
 
+from mmsurg.models.backbones.clip_state import ClipStateEncoder
 from mmsurg.models.backbones.salient_vit import SalientVideoViT
 from mmsurg.models.backbones.timm_encoder import TimmClipBackbone, TimmImageEncoder
 from mmsurg.models.heads.feature_predictor import GRUFeaturePredictor
 from mmsurg.models.heads.forecast import AnticipationHead, RSDHead, TransitionHead
+from mmsurg.models.heads.forecaster import ForecastHead
 from mmsurg.models.heads.hid_ssm import HIDSSMHead
 from mmsurg.models.heads.readouts import PooledSteps, StateGraph
 from mmsurg.models.heads.state_change import StateChangeHead
@@ -24,6 +26,8 @@ __all__ = [
     "ActDynNeck",
     "AnticipationHead",
     "ClipForecaster",
+    "ClipStateEncoder",
+    "ForecastHead",
     "GRUFeaturePredictor",
     "HIDSSMHead",
     "PhaseRecognizer",

@@ -23,6 +23,21 @@ def build_part(settings: Mapping[str, Any] | None, **offered: Any) -> Any:
     return MODELS.build(dict(settings), default_args={k: offered[k] for k in offered if k in taken})
 
 
+def with_defaults(settings: Any) -> Any:
+    """The settings with every option that they leave to a part's default written out."""
+    if not isinstance(settings, Mapping):
+        return settings
+    kind = class_of(settings) if "type" in settings else None
+    defaults = {
+        name: parameter.default
+        for base in reversed(getattr(kind, "__mro__", ()))
+        if base.__module__.startswith("mmsurg.")
+        for name, parameter in inspect.signature(base.__init__).parameters.items()
+        if parameter.default not in (parameter.empty, None)
+    }
+    return defaults | {name: with_defaults(value) for name, value in settings.items()}
+
+
 def require_mode(mode: str) -> None:
     if mode not in ("tensor", "predict", "loss"):
         raise ValueError(f'mode must be "tensor", "predict" or "loss", not {mode!r}.')

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from mmsurg.errors import UserError
-from mmsurg.ops import in_float32, scan_matrix, short_conv, ssm_scan
+from mmsurg.ops import in_float32, scan_matrix, scan_step, short_conv, ssm_scan
 
 # Steps that are worked on at once: few enough for a CPU's cache, and enough to fill a GPU.
 CPU_TILE, GPU_TILE = 2048, 8192
@@ -78,27 +79,45 @@ class SSMBlock(nn.Module):
 
     def forward(self, u: Tensor, segments: Tensor | None = None) -> Tensor:
         """`segments` [b, T] numbers the runs 0, 1, 2..., each of which equals a call of its own."""
-        size = CPU_TILE if u.is_cpu else GPU_TILE
-        pieces = u.split(size, 1)
-        run = _recomputed if len(pieces) > 1 and torch.is_grad_enabled() else _called
+        is_learning = torch.is_grad_enabled()
+        size = GPU_TILE if not u.is_cpu else CPU_TILE if is_learning else CPU_TILE // 4
+        pieces, nothing = u.split(size, 1), u[:, :0].detach()
+        run = _recomputed if len(pieces) > 1 and is_learning else _called
         margined = self._with_margins(segments)
-        tiles = []
-        for index, piece in enumerate(pieces):
-            earlier = pieces[index - 1][:, -REACH:] if index else u[:, :0].detach()
-            later = pieces[index + 1] if index + 1 < len(pieces) else u[:, :0].detach()
+
+        # Without a backward pass to share them with, projections are not worth their memory.
+        @lru_cache(None if is_learning else 1)
+        def tile(index: int) -> Projected:
+            earlier = pieces[index - 1][:, -REACH:] if index else nothing
+            later = pieces[index + 1][:, : self.ahead] if index + 1 < len(pieces) else nothing
             covered = slice(index * size, (index + 1) * size + REACH + self.ahead)
             own = None if margined is None else margined[:, covered]
-            tiles.append(run(self._project, earlier, piece, later[:, : self.ahead], own))
+            return run(self._project, earlier, pieces[index], later, own)
 
-        futures: list[Tensor | None] = [None] * len(tiles)
-        carry = None
-        for index in reversed(range(0 if self.causal else len(tiles))):
-            futures[index], carry = run(self._from_future, tiles[index], carry)
+        futures, carry = {}, None
+        for index in reversed(range(0 if self.causal else len(pieces))):
+            futures[index], carry = run(self._from_future, tile(index), carry)
         outputs, carry = [], None
-        for piece, tile, future in zip(pieces, tiles, futures, strict=True):
-            change, carry = run(self._finish, tile, future, carry)
+        for index, piece in enumerate(pieces):
+            change, carry = run(self._finish, tile(index), futures.pop(index, None), carry)
             outputs.append(piece + self.dropout(change))
         return torch.cat(outputs, 1)
+
+    def first_state(self) -> list[Tensor]:
+        """For `step`: the convolution's last inputs, and the scan's state."""
+        shape = (self.heads, self.inner // self.heads, self.state_size)
+        return [self.D.new_zeros(REACH, self.sizes[1]), self.D.new_zeros(shape)]
+
+    def step(self, u: Tensor, recent: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A causal block's next output for `u` [1, 1, width], and its next state."""
+        gate, mixed, dt = self.in_proj(self.pre_norm(u)).float().view(-1).split(self.sizes)
+        window, conv = torch.cat([recent, mixed[None]]), self.conv1d
+        mixed = F.silu((window * conv.weight[:, 0].T).sum(0) + conv.bias)
+        x, B, C = mixed.split([self.inner, self.state_size, self.state_size])
+        x, dt, A = x.view(self.heads, -1), F.softplus(dt + self.dt_bias), -self.A_log.exp()
+        y, state = scan_step(x, dt, A, B, C, state, exact_hold=self.exact_hold)
+        gated = y.addcmul(x, self.D[:, None]).view(-1) * F.silu(gate)
+        return u + self.out_proj(self.norm(gated)), window[1:], state
 
     def timescales(self, u: Tensor) -> Tensor:
         """Eq. 6's timescale [b, T, heads], in the forward direction."""

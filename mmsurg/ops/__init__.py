@@ -3,7 +3,7 @@
 from mmsurg.ops.clustering import cluster_tokens, region_masks, sinkhorn
 from mmsurg.ops.graph import centroid_adjacency
 from mmsurg.ops.precision import in_float32
-from mmsurg.ops.scan import scan_matrix, ssm_scan
+from mmsurg.ops.scan import scan_matrix, scan_step, ssm_scan
 from mmsurg.ops.short_conv import short_conv
 from mmsurg.ops.transition import transition_matrix
 
@@ -13,6 +13,7 @@ __all__ = [
     "in_float32",
     "region_masks",
     "scan_matrix",
+    "scan_step",
     "short_conv",
     "sinkhorn",
     "ssm_scan",

@@ -49,6 +49,17 @@ def ssm_scan(
         return scan(x, dt, A, B, C, _starts(segments), state, _input_gain(dt, A, exact_hold))
 
 
+def scan_step(
+    x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, state: Tensor, *, exact_hold: bool
+) -> tuple[Tensor, Tensor]:
+    """One step of `ssm_scan`, without the axes b and T, in as few operations as it takes."""
+    decay = (dt * A).exp()
+    # expm1(z) as tanh(z / 2) (exp(z) + 1), which is as exact and which ONNX has.
+    gain = (dt * A / 2).tanh() * (decay + 1) / A if exact_hold else dt
+    state = (state * decay[:, None, None]).addcmul((x * gain[:, None])[..., None], B)
+    return (state * C).sum(-1), state
+
+
 def scan_matrix(
     dt: Tensor,
     A: Tensor,

@@ -22,8 +22,8 @@ def resolve_split(
 
     `split` is a shipped split's name, a JSON file (looked for in the dataset's folder too), or a
     mapping of subsets to ids. In a mapping, `name` gives the split that supplies the other
-    subsets, and `seed` shuffles a custom dataset's. A phantom has the part of a shipped split that
-    it was drawn with.
+    subsets, and `seed` shuffles a custom dataset's. On a phantom, a config's shipped split means
+    the part of it that was drawn.
     """
     settings: dict[str, Any] = (
         dict(split) if isinstance(split, Mapping) else {"name": split or DEFAULT}
@@ -35,8 +35,10 @@ def resolve_split(
         if name == DEFAULT:
             name = protocol if protocol in source.splits else next(iter(source.splits))
         listed: Any = source.named_split(str(name).lower(), seed)
-        if listed is not None and source.name != "custom" and phantom_series(source.root):
-            listed = {s: source.label_files.keys() & ids for s, ids in listed.items()}
+        is_typed = isinstance(split, str) or source.name == "custom"
+        if listed is not None and not is_typed and phantom_series(source.root):
+            drawn = {v for ids in read_json(source.root / "split.json").values() for v in ids}
+            listed = {subset: drawn.intersection(ids) for subset, ids in listed.items()}
         file = _split_file(source, str(name)) if listed is None else None
         subsets |= _parse(source, read_json(file) if file else listed, str(file))
         _require_apart(source, subsets, file)

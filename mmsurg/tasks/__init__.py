@@ -1,8 +1,9 @@
 """Pure functions from label tracks to samples and targets."""
 
 from mmsurg.tasks import long_term, published, short_term
-from mmsurg.tasks.clips import CLIP_SECONDS, Clips, frame_offsets
+from mmsurg.tasks.clips import CLIP_SECONDS, Clips, clip_moments, frame_offsets
 from mmsurg.tasks.progress import phase_progress, runs
+from mmsurg.tasks.setting import PROTOCOLS, Setting
 from mmsurg.tasks.state_change import (
     STATES,
     as_multi_label,
@@ -12,9 +13,12 @@ from mmsurg.tasks.state_change import (
 
 __all__ = [
     "CLIP_SECONDS",
+    "PROTOCOLS",
     "STATES",
     "Clips",
+    "Setting",
     "as_multi_label",
+    "clip_moments",
     "frame_offsets",
     "long_term",
     "phase_progress",

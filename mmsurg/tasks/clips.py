@@ -42,3 +42,8 @@ def frame_offsets(kind: str, num_frames: int, clip_seconds: int = CLIP_SECONDS) 
         )
     # Counted from the end, so that the last second is always shown.
     return clip_seconds - 1.0 - np.arange(num_frames)[::-1] * clip_seconds // num_frames
+
+
+def clip_moments(offsets: np.ndarray, clip_seconds: int = CLIP_SECONDS) -> np.ndarray:
+    """The offsets counted from the start of the clip's last second, which it answers for."""
+    return offsets - (clip_seconds - 1)

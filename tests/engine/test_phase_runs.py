@@ -84,7 +84,9 @@ def test_an_epoch_of_stage_1_shows_each_frame_once(phase_phantom):
     for video_id, surgery in dataset.surgeries.items():
         shown = [s for s in samples if s["video_id"] == video_id]
         assert sorted(t for s in shown for t in s["seconds"]) == list(range(surgery.seconds - 1))
-        assert all((s["label"] == surgery.labels["phase"][s["seconds"]]).all() for s in shown)
+        assert all(
+            (s["truth"]["label"] == surgery.labels["phase"][s["seconds"]]).all() for s in shown
+        )
 
 
 def test_the_checkpoint_holds_the_encoder_and_no_names(causal, phase_phantom):

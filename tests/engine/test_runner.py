@@ -179,7 +179,7 @@ def thin_out_images(root):
     ("damage", "options", "message"),
     [
         (shutil.rmtree, {}, "cholect50: no such dataset folder.*MMSURG_DATA"),
-        (remove_pictures, {}, "videos/VID02: the pictures of VID02 are missing. Restore"),
+        (remove_pictures, {}, "videos/VID02: the pictures of VID02 are missing.*Restore"),
         (lambda root: cut_off(root / "cholec80/videos/video06.mp4"), {}, "video06.mp4.*again"),
         (set_class_out_of_range, {}, r'VID06.json, frame "0": triplet id 100.*Use 0 to 99'),
         (thin_out_images, {}, r"cholect50: the val split \(VID08\) has no clips.*data.split.val"),

@@ -153,7 +153,7 @@ def as_metaformer(model):
         ("mocov2", as_vissl, {"layers": [1, 1, 1, 1]}),
         ("dino", as_vissl, {"layers": [1, 1, 1, 1]}),
         ("endovit", as_mae, {"depth": 1}),
-        ("surgenetxl", as_metaformer, {"depths": [1, 1, 1, 1]}),
+        ("surgenetxl", as_metaformer, {}),
         ("timm", torch.nn.Module.state_dict, {"layers": [1, 1, 1, 1]}),
     ],
 )

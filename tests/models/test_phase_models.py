@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
+from mmengine.structures import BaseDataElement
 
 from mmsurg import UserError
 from mmsurg.models.inspection import inspect_head
@@ -33,8 +34,8 @@ def build(head, backbone=None):
 
 def sample(labels):
     labelled = ActionDataSample()
-    labelled.gt_label = torch.tensor(labels)
-    labelled.gt_progress = torch.tensor(phase_progress(np.array(labels)))
+    progress = torch.tensor(phase_progress(np.array(labels)))
+    labelled.truth = BaseDataElement(label=torch.tensor(labels), progress=progress)
     return labelled
 
 

@@ -102,7 +102,7 @@ class Trap:
 
 def test_other_folds_come_from_pickles_and_only_from_plain_ones():
     source = open_source("multibypass140", phantom("multibypass140"))
-    first, second = (resolve_split(source, f"fold{k}") for k in (0, 1))
+    first, second = (resolve_split(source, {"name": f"fold{k}"}) for k in (0, 1))
     assert (second["val"], second["test"]) == (first["test"], first["val"]) and first["val"]
     file = next(Path("root/labels/bern").rglob("1fps_100_1.pickle"))
     file.write_bytes(pickle.dumps({"BBP01": [{"Phase_gt": np.int64(3), "all": np.ones(2)}]}))

@@ -9,10 +9,16 @@ from hypothesis import strategies as st
 
 from mmsurg import UserError
 from mmsurg.datasets import OnsetSampler, SlidingWindowSampler
-from mmsurg.datasets.clip_samplers import Setting
 from mmsurg.evaluation.blind import fit_blind, predict_blind
 from mmsurg.sources import open_source, read_surgeries, resolve_split
-from mmsurg.tasks import frame_offsets, long_term, published, short_term, state_change_times
+from mmsurg.tasks import (
+    Setting,
+    frame_offsets,
+    long_term,
+    published,
+    short_term,
+    state_change_times,
+)
 
 INF = np.inf
 # Labels start at 10 s. Phase 2 is skipped, and phase 1 returns.

@@ -1,9 +1,8 @@
 """TeCNO's temporal model (Czempiel et al. 2020): a multi-stage TCN that sees only the past."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
-import torch.nn.functional as F
 from mmaction.registry import MODELS
 from torch import Tensor, nn
 
@@ -42,27 +41,50 @@ class TeCNOHead(nn.Module):
         )
 
     @in_float32
-    def forward(self, features: Tensor) -> dict[str, Tensor]:
-        x, logits = features.mT, []
-        for stage in self.stages:
-            logits.append(stage(x).mT)
-            x = logits[-1].softmax(-1).mT
-        return {"logits": logits[-1], "stages": torch.stack(logits, 2)}
+    def forward(self, features: Tensor, seconds: Tensor | None = None) -> dict[str, Tensor]:
+        return self._run(features, self.first_state(len(features)))[0]
 
-    def loss(
-        self, outputs: Mapping[str, Tensor], labels: Tensor, progress: Tensor
-    ) -> dict[str, Tensor]:
-        each_stage = labels[..., None].expand(outputs["stages"].shape[:-1])
+    def first_state(self, batch: int = 1) -> list[Tensor]:
+        """The recent inputs of each dilated layer."""
+        layers = (layer for layer in self.modules() if isinstance(layer, _DilatedLayer))
+        return [layer.pointwise.weight.new_zeros(batch, *layer.past) for layer in layers]
+
+    @in_float32
+    def step(
+        self, features: Tensor, second: Tensor, state: Sequence[Tensor]
+    ) -> tuple[dict[str, Tensor], list[Tensor]]:
+        return self._run(features, state)
+
+    def _run(
+        self, features: Tensor, state: Sequence[Tensor]
+    ) -> tuple[dict[str, Tensor], list[Tensor]]:
+        x, logits, next_state = features.mT, [], list[Tensor]()
+        for first, *layers, last in map(nn.Module.children, self.stages):
+            x = first(x)
+            for layer in layers:
+                x, recent = layer(x, state[len(next_state)])
+                next_state.append(recent)
+            logits.append(last(x).mT)
+            x = logits[-1].softmax(-1).mT
+        return {"logits": logits[-1], "stages": torch.stack(logits, 2)}, next_state
+
+    def answers(self, outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {"probabilities": outputs["logits"].softmax(-1)}
+
+    def loss(self, outputs: Mapping[str, Tensor], truth: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        each_stage = truth["label"][..., None].expand(outputs["stages"].shape[:-1])
         return {"loss_phase": labelled_cross_entropy(outputs["stages"], each_stage)}
 
 
 class _DilatedLayer(nn.Module):
     def __init__(self, width: int, dilation: int, dropout: float) -> None:
         super().__init__()
-        self.past = 2 * dilation
+        self.past = (width, 2 * dilation)
         self.dilated = nn.Conv1d(width, width, 3, dilation=dilation)
         self.pointwise = nn.Conv1d(width, width, 1)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.dropout(self.pointwise(self.dilated(F.pad(x, (self.past, 0))).relu()))
+    def forward(self, x: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
+        window = torch.cat([recent, x], -1)
+        change = self.dropout(self.pointwise(self.dilated(window).relu()))
+        return x + change, window[..., x.shape[-1] :]

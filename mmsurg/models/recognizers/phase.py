@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
 from mmaction.utils import OptSampleList
 from mmengine.model import BaseDataPreprocessor, BaseModel
+from mmengine.structures import BaseDataElement
 from torch import Tensor
 
 from mmsurg.errors import UserError
@@ -27,8 +29,8 @@ class SequencePreprocessor(BaseDataPreprocessor):
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32), persistent=False)
 
     def normalise(self, frames: Tensor) -> Tensor:
-        """uint8 RGB [n, H, W, 3] on any device, to a backbone's [n, 3, H, W]."""
-        return ((frames.to(self.mean.device) - self.mean) / self.std).permute(0, 3, 1, 2)
+        """uint8 RGB [n, ..., 3] on any device, to a backbone's [n, 3, ...]."""
+        return ((frames.to(self.mean.device) - self.mean) / self.std).movedim(-1, 1)
 
 
 @MODELS.register_module()
@@ -40,8 +42,6 @@ class PhaseRecognizer(BaseModel):
     can read a new video. A model for the user's own features has no backbone.
     """
 
-    # The settings in which a stage must equal this model. Its classes may differ.
-    stage_settings: ClassVar[tuple[str, ...]] = ("size", "backbone", "data_preprocessor")
     stage_shares_task: ClassVar[bool] = False
 
     def __init__(
@@ -56,11 +56,19 @@ class PhaseRecognizer(BaseModel):
         super().__init__(data_preprocessor=data_preprocessor or SequencePreprocessor())
         self.size, self.from_stage = size, from_stage
         self.backbone = build_part(backbone, size=size)
+        # The settings in which a stage must equal this model. Its classes may differ.
+        is_whole_model = hasattr(self.backbone, "take")
+        self.stage_settings = [
+            "size",
+            *(() if is_whole_model else ("backbone", "data_preprocessor")),
+        ]
         head = dict(cls_head)
         if self.backbone is not None:
             self.backbone.requires_grad_(not from_stage).eval()
             with torch.no_grad():
-                blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+                blank = torch.zeros(
+                    1, len(self.moments("images")), size, size, 3, dtype=torch.uint8
+                )
                 head["in_channels"] = self.encode(blank).shape[1]
         self.cls_head = MODELS.build(head)
         self.train()
@@ -70,9 +78,16 @@ class PhaseRecognizer(BaseModel):
             self.backbone.init_weights()
 
     def use_stage(self, name: str, stage: Any) -> None:
-        if not isinstance(stage, PhaseRecognizer) or stage.backbone is None:
+        if isinstance(stage, PhaseRecognizer) and stage.backbone is not None:
+            load_exactly(self.backbone, stage.backbone.state_dict(), "its encoder")
+        elif hasattr(self.backbone, "take"):
+            self.backbone.take(stage)
+        else:
             raise UserError("it holds no frame encoder")
-        load_exactly(self.backbone, stage.backbone.state_dict(), "its encoder")
+
+    def moments(self, kind: str) -> np.ndarray:
+        """The frames behind a second's features, in seconds from its start."""
+        return self.backbone.moments(kind) if hasattr(self.backbone, "moments") else np.zeros(1)
 
     def train(self, mode: bool = True) -> Any:
         super().train(mode)
@@ -81,12 +96,14 @@ class PhaseRecognizer(BaseModel):
         return self
 
     def encode(self, frames: Tensor) -> Tensor:
-        """float32 [n, channels], each row from its own frame alone."""
+        """Frames [n, H, W, 3], or [n, moments, H, W, 3], to float32 [n, channels]."""
         if self.backbone is None:
             raise UserError(
                 "This model was trained on features of your own (data.features), and holds no "
                 "encoder. Give it such features, not frames."
             )
+        if frames.ndim == 5 and not hasattr(self.backbone, "moments"):
+            frames = frames[:, 0]
         features = self.backbone(self.data_preprocessor.normalise(frames)).float()
         return features.flatten(2).mean(2) if features.ndim > 2 else features
 
@@ -95,19 +112,21 @@ class PhaseRecognizer(BaseModel):
     ) -> Any:
         """Logits [T, classes] for each video, samples with `pred_score`, or losses."""
         require_mode(mode)
-        features = [self.encode(video) if video.ndim == 4 else video for video in inputs]
-        outputs = [self.cls_head(video[None]) for video in features]
+        samples = data_samples or [ActionDataSample() for _ in inputs]
+        outputs = []
+        for video, sample in zip(inputs, samples, strict=True):
+            features = self.encode(video) if video.ndim > 2 else video
+            seconds = torch.as_tensor(sample.get("seconds", range(len(video))))
+            outputs.append(self.cls_head(features[None], seconds[None].to(features.device)))
         if mode == "tensor":
             return [output["logits"][0] for output in outputs]
-        samples = data_samples or [ActionDataSample() for _ in outputs]
         if mode == "loss":
             joined = {key: torch.cat([output[key] for output in outputs], 1) for key in outputs[0]}
-            labels = torch.cat([sample.gt_label for sample in samples])
-            progress = torch.cat([sample.gt_progress for sample in samples])
-            return self.cls_head.loss(joined, labels[None], progress[None])
+            truths = [sample.truth.to_dict() for sample in samples]
+            truth = {key: torch.cat([own[key] for own in truths])[None] for key in truths[0]}
+            return self.cls_head.loss(joined, truth)
         for sample, output in zip(samples, outputs, strict=True):
-            sample.pred_score = output["logits"][0].softmax(-1)
+            answers = {key: value[0] for key, value in self.cls_head.answers(output).items()}
+            sample.answers, sample.pred_score = BaseDataElement(**answers), answers["probabilities"]
             sample.pred_label = sample.pred_score.argmax(-1)
-            if "progress" in output:
-                sample.pred_progress = output["progress"][0]
         return samples

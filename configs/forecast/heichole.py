@@ -1,0 +1,3 @@
+_base_ = "cholec80.py"
+
+data = dict(name="heichole")
