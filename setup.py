@@ -27,10 +27,15 @@ setup(
         *(f"mmsurg.configs.{folder}" for folder in config_folders),
     ],
     package_dir={"mmsurg": "mmsurg", "mmsurg.configs": "configs"},
-    package_data={"mmsurg": ["py.typed"], "mmsurg.evaluation": ["published.json"]},
+    package_data={
+        "mmsurg": ["py.typed"],
+        "mmsurg.evaluation": ["published.json"],
+        "mmsurg.prediction": ["report.html"],
+    },
     install_requires=requirements("runtime", "openmmlab"),
     extras_require={
         "mamba": ["mamba-ssm>=2.3.2"],
+        "onnx": ["onnx", "onnxscript"],
         "tensorboard": ["tensorboard"],
         "test": requirements("test"),
         "dev": requirements("test", "lint"),

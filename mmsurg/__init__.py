@@ -7,11 +7,13 @@ Importing it repairs mmaction2 and mmengine, and registers every part in mmactio
 from mmsurg import upstream
 
 # isort: split
-from mmsurg import datasets, engine, evaluation, media, models, ops, sources, tasks
+from mmsurg import datasets, engine, evaluation, media, models, ops, sources, tasks, visualization
 from mmsurg.errors import UserError
+from mmsurg.prediction.predictor import Predictor
 from mmsurg.version import __version__
 
 __all__ = [
+    "Predictor",
     "UserError",
     "__version__",
     "datasets",
@@ -23,4 +25,5 @@ __all__ = [
     "sources",
     "tasks",
     "upstream",
+    "visualization",
 ]

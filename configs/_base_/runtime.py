@@ -5,6 +5,7 @@ runner_type = "SurgRunner"
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=20),
     checkpoint=dict(type="SafeCheckpointHook", save_best="state_change/mAP", max_keep_ckpts=1),
+    visualization=dict(type="ClusterHook", enable=False),
 )
 # NCCL is for GPUs; CPUs use gloo. The long timeout lets one node wait for another's cache.
 env_cfg = dict(dist_cfg=dict(backend="nccl", timeout=4 * 3600))

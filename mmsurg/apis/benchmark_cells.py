@@ -31,8 +31,10 @@ GROUPS = {
 }
 CLIP_METHODS = (
     *("videomae_random", "videomae_kinetics", "videomae_phase", "mocov2", "dino", "endovit"),
-    *("surgenetxl", "surgfutr_lite", "surgfutr_s", "surgfutr_ts"),
+    *("surgenetxl", "surgfutr_lite", "surgfutr_s", "surgfutr_ts", "forecaster"),
 )
+FORECASTER = "forecaster"
+_FOR_CLIPS_ONLY = ("data.num_frames", "data.clip_sampler", "data.track", "data.protocol", "method")
 # Each one's title, and the start of its configs' names in hid_ssm/.
 PHASE_METHODS = {
     "tecno": ("TeCNO", "tecno"),
@@ -55,7 +57,8 @@ class BenchmarkCell:
 
     def results_file(self, out: Path) -> Path:
         """Named by the settings and labels, so that results of others are never taken for it."""
-        protocol = lookup(self.cfg, "data.protocol", "standard")
+        tasks = lookup(self.cfg, "test_evaluator.tasks", {})
+        protocol = tasks.get("", self.cfg.data).get("protocol", "standard")
         name = f"seed{self.seed}-{digest_of(_inputs(self.cfg))[:12]}"
         return out / "results" / f"{self.task}-{protocol}" / self.method / name / RESULTS_FILE
 
@@ -84,7 +87,7 @@ class Benchmark:
 
     def cells(self) -> tuple[list[BenchmarkCell], list[str]]:
         """The cells, and notes on a group's tasks whose dataset is not there."""
-        cells, notes = [], []
+        cells, notes = list[BenchmarkCell](), []
         for task, is_named in self._tasks():
             try:
                 open_source(*self._dataset(task))
@@ -96,7 +99,8 @@ class Benchmark:
             is_phase = _phase_dataset(task) is not None
             methods = self.methods or (PHASE_METHODS if is_phase else CLIP_METHODS)
             for method in (m for m in dict.fromkeys(methods) if _is_for_phases(m) == is_phase):
-                cells += [self._cell(task, method, seed) for seed in dict.fromkeys(self.seeds)]
+                own = (self._cell(task, method, seed) for seed in dict.fromkeys(self.seeds))
+                cells += filter(None, own)
         if not cells:
             raise UserError("\n".join([*notes, "No method has a task to run on. Correct them."]))
         if len({(c.method, c.title) for c in cells}) > len({c.title for c in cells}):
@@ -118,19 +122,26 @@ class Benchmark:
         inside = str(child(Path(self.data).expanduser(), data["name"])) if self.data else None
         return data["name"], data.get("root") or inside
 
-    def _cell(self, task: str, method: str, seed: int) -> BenchmarkCell:
+    def _cell(self, task: str, method: str, seed: int) -> BenchmarkCell | None:
         (name, root), stem = self._dataset(task), Path(method).stem
         options = {**(self.options or {}), "data.root": root, "randomness.seed": seed}
+        own = {
+            k.split(".", 2)[2]: v for k, v in options.items() if k.startswith(f"methods.{stem}.")
+        }
         if _phase_dataset(task):
-            own = {
-                k.split(".", 2)[2]: v
-                for k, v in options.items()
-                if k.startswith(f"methods.{stem}.")
-            }
             title, prefix = PHASE_METHODS.get(method, (stem, None))
             files = [shipped_configs() / "hid_ssm" / f"{prefix}_{d}.py" for d in (name, "cholec80")]
             file = next(file for file in files if file.is_file()) if prefix else Path(method)
             cfg = about = load_config(file, options | own | {"data.name": name})
+        elif _is_forecaster(method):
+            clips = read_config(_task_file(task), options | {"data.protocol": self.protocol})
+            if not (forecaster := _forecaster(method, clips, options | own)):
+                return None
+            cfg, about, title = (
+                forecaster,
+                forecaster,
+                "Forecaster" if method == FORECASTER else stem,
+            )
         else:
             options |= {"method": method, "data.protocol": self.protocol}
             cfg = about = load_config(_task_file(task), options)
@@ -156,10 +167,36 @@ def _task_file(task: str) -> Path:
 
 
 def _is_for_phases(method: str) -> bool:
-    if method in PHASE_METHODS:
-        return True
+    if method in PHASE_METHODS or _is_forecaster(method):
+        return method in PHASE_METHODS
     cfg = read_config(method_file(method, shipped_configs() / "_base_" / "methods"))
     return lookup(cfg, "train_dataloader.dataset.type", None) == "SurgicalSequenceDataset"
+
+
+def _is_forecaster(method: str) -> bool:
+    file = Path(method).expanduser()
+    kind = lookup(read_config(file), "test_evaluator.type", None) if file.is_file() else None
+    return method == FORECASTER or kind == "ForecastMetric"
+
+
+def _forecaster(method: str, clips: Config, options: Mapping[str, Any]) -> Config | None:
+    """One forecaster serves each task of a dataset that it can answer, on that task's clips."""
+    data, task = clips.data, data_task(clips)
+    is_waiting = task["name"] == "transition" and task["protocol"] == "standard"
+    if task["name"] != "rsd" and not is_waiting:
+        return None
+    shipped = shipped_configs() / "forecast" / f"{data['name']}.py"
+    shipped = shipped if shipped.is_file() else shipped.with_name("cholec80.py")
+    # Options for every cell are written for clips.
+    kept = {k: v for k, v in options.items() if not k.startswith(_FOR_CLIPS_ONLY)}
+    cfg = load_config(shipped if method == FORECASTER else method, kept)
+    cfg.data.update({key: data[key] for key in ("name", "split", "videos", "prefer")})
+    track = "step" if data["track"] == "step" else "phase"
+    if data["track"] != track:
+        cfg.data.track = data["track"]
+    own = {"track": track, "clip_sampler": data["clip_sampler"], "protocol": task["protocol"]}
+    cfg.test_evaluator.tasks = {"": own}
+    return cfg
 
 
 def _undeclared(cfg: Config) -> Any:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mmsurg.apis.demo_forecaster import forecast_on_phantom
 from mmsurg.apis.demo_hid_ssm import train_phases_on_phantom
 from mmsurg.apis.demo_sfpbench import benchmark_on_phantoms
 from mmsurg.apis.demo_surgfutr import train_on_phantom
@@ -12,10 +13,11 @@ from mmsurg.files import copy_file
 PHANTOM = {"videos": 50, "seconds": 400, "height": 72, "mp4": False}
 TASKS = ("triplet_cholect50",)
 PHASE_PHANTOM = {"videos": 40, "seconds": 240, "height": 36, "mp4": False}
+FORECAST_PHANTOM = {"videos": 42, "seconds": 600, "height": 36, "mp4": False}
 
 
 def run_demo(folder: str | Path = "work_dirs/demo") -> list[str]:
-    """Leaves `surgfutr_ts.pth`, `hid_ssm.pth` and more in `folder`. Returns the score tables."""
+    """Leaves 3 checkpoints, a video, its report and more in `folder`. Returns the tables."""
     folder = Path(folder).expanduser()
     changes = train_on_phantom(folder, PHANTOM)
     copy_file(changes.student, folder / "surgfutr_ts.pth")
@@ -28,6 +30,12 @@ def run_demo(folder: str | Path = "work_dirs/demo") -> list[str]:
         folder / "figures",
         labels=held_out.label_file,
     )
+    forecasts = forecast_on_phantom(folder, FORECAST_PHANTOM)
     methods, options = ["demo_random", "demo_ts"], {"train_cfg.max_epochs": 6}
     report = benchmark_on_phantoms(folder, changes.student, TASKS, methods, options)
-    return [changes.table(), phases.table(), *(report.tables[task].text() for task in TASKS)]
+    return [
+        changes.table(),
+        phases.table(),
+        forecasts.text(),
+        *(report.tables[task].text() for task in TASKS),
+    ]

@@ -11,8 +11,10 @@ from mmsurg.cli import (
     crossval,
     demo,
     explain,
+    export,
     extract,
     phantom,
+    predict,
     prepare,
     score,
     sfpbench,
@@ -22,6 +24,8 @@ from mmsurg.version import __version__
 
 COMMANDS = (
     demo,
+    predict,
+    export,
     phantom,
     check,
     prepare,

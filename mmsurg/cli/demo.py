@@ -14,5 +14,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     tables = run_demo(args.folder)
-    print(f"\n{args.folder} holds surgfutr_ts.pth, hid_ssm.pth, figures/ and sfpbench/")
+    print(f"\nOpen {args.folder / 'report.html'}. Beside it are sample.mp4, surgfutr_ts.pth,")
+    print("hid_ssm.pth, forecaster.pth, figures/ and sfpbench/.\n")
     print(*tables, sep="\n\n")

@@ -19,6 +19,8 @@ ABOUT_FILE = "features.json"
 class FeatureFile:
     """Row t is second t. A row that is all NaN is a second without a frame."""
 
+    kind = "features"
+
     def __init__(self, path: Path, expected_seconds: int | None = None) -> None:
         self.path = path
         rows, columns = self._open().shape
@@ -33,13 +35,16 @@ class FeatureFile:
         is_absent = np.isnan(features).all(1)
         if (wrong := np.flatnonzero(~np.isfinite(features).all(1) & ~is_absent)).size:
             raise UserError(f"{path}: row {wrong[0]} has NaN or infinite values. Extract it again.")
-        self.seconds = np.flatnonzero(~is_absent)
-        if not self.seconds.size:
+        self._seconds = np.flatnonzero(~is_absent)
+        if not self._seconds.size:
             raise UserError(f"{path}: every row is NaN. Extract it again.")
+
+    def seconds(self) -> np.ndarray:
+        return self._seconds
 
     def read(self) -> np.ndarray:
         """float32 [len(seconds), channels]."""
-        return self._all()[self.seconds]
+        return self._all()[self._seconds]
 
     def _all(self) -> np.ndarray:
         return np.asarray(self._open().T if self._is_transposed else self._open(), np.float32)

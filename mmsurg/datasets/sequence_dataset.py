@@ -242,7 +242,9 @@ def _steps(
     labels = surgery.track(track)
     if labels.ndim != 1:
         raise UserError(f"{track} gives a second several labels. Set data.track to one like phase.")
-    seconds = features.seconds if features else frames.source.seconds() if frames else np.arange(0)
+    seconds = (
+        features.seconds() if features else frames.source.seconds() if frames else np.arange(0)
+    )
     padded = _at(labels, np.arange(max(seconds[-1] + 1, len(labels))))
     lost = int((padded[: seconds[-1]] >= 0).sum() - (padded[seconds[:-1]] >= 0).sum())
     return VideoSteps(

@@ -55,7 +55,11 @@ class SurgeryDataset(BaseDataset):
             lazy_init=lazy_init,
         )
         # Passed as `metainfo`, each string would be tried as the name of a file.
-        self._metainfo = {"dataset": self.source.name, "track": self.track, "classes": self.classes}
+        self._metainfo: dict[str, Any] = {
+            "dataset": self.source.name,
+            "track": self.track,
+            "classes": self.classes,
+        }
         self._metainfo |= self.task
 
     def __getitem__(self, index: int | tuple[int, int]) -> dict[str, Any]:

@@ -17,7 +17,12 @@ from mmsurg.models.weights import is_url
 _WITHOUT_EFFECT = (
     *("work_dir", "launcher", "resume", "env_cfg.*", "stages*", "log_*", "visualizer.*", "test_*"),
     *("method*", "title", "saw_unlabelled*", "pretrain_on", "given_checkpoint"),
-    *("default_hooks.logger.*", "default_hooks.progress.*", "optim_wrapper.loss_scale"),
+    *(
+        "default_hooks.logger.*",
+        "default_hooks.progress.*",
+        "default_hooks.visualization.*",
+        "optim_wrapper.loss_scale",
+    ),
     *("default_hooks.checkpoint.interval", "default_hooks.checkpoint.max_keep_ckpts"),
     *("*.num_workers", "*.persistent_workers", "*.pin_memory", "*.prefetch_factor"),
     *(

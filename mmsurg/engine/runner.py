@@ -150,7 +150,7 @@ class SurgRunner(Runner):
             self._key = on_main(lambda: run_key(cfg, used.values(), stages))
         for loop, dataset in used.items():
             self._attach(loop, dataset)
-        for module in model.modules():
+        for module in getattr(model, "cls_head", model).modules():
             if hasattr(module, "balance_classes"):
                 module.balance_classes(used["train"].targets)
             if hasattr(module, "fit_to"):

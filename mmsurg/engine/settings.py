@@ -67,7 +67,7 @@ def dataset_settings(cfg: Config, loop: str) -> dict[str, Any]:
     """The dataset of `loop` ("train", "val" or "test"): its own settings over the `data` block."""
     # The model says whether the future clip is read, so a forecaster's test never opens it.
     wish = "trains_on_future" if loop == "train" else "predicts_from_future"
-    future = getattr(class_of(cfg.model), wish, None)
+    future = getattr(class_of(cfg.model), wish, None) if "model" in cfg else None
     settings = {**cfg.get("data", {}), **cfg[f"{loop}_dataloader"]["dataset"]}
     return settings if future is None else {"future": future, **settings}
 

@@ -59,7 +59,9 @@ class ForecastMetric(SavingMetric):
             if task["name"] != "rsd":
                 tested.about["blind"] = fit_blind(task, tested.time, tested.target)
             own = tested.plain_scores()
-            scores |= {f"{name}/{key}": own[key] for key in tested.columns() if key in own}
+            scores |= {
+                f"{name}/{key}".lstrip("/"): own[key] for key in tested.columns() if key in own
+            }
             scale = _RSD_SCALE if task["name"] == "rsd" else 1
             errors.append(own.get(tested.columns()[0], own["MAE"]) / scale)
             if self.folder:

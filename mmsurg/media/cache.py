@@ -18,7 +18,7 @@ from mmsurg.errors import UserError
 from mmsurg.files import atomic_path, digest_of
 from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
 from mmsurg.media.sharing import private, require_space, share, write_in
-from mmsurg.media.shrink import as_cached, decode_jpeg, shrink_to_jpeg
+from mmsurg.media.shrink import decode_jpeg, shrink_to_jpeg, shrunken
 
 FORMAT_VERSION = 1
 INDEX = np.dtype([(name, "<i8") for name in ("time", "number", "offset", "length", "crc")])
@@ -71,7 +71,7 @@ class CachedFrames:
         """The pictures that `at` would give for the sorted times, without adding to the cache."""
         if not self.missing(times).size:
             return map(self._read_picture, self._rows(times).tolist())
-        return (as_cached(picture, self.size) for _, picture in self.source.scan(times))
+        return shrunken(self.source, times, self.size)
 
     def numbers(self, times: ArrayLike) -> np.ndarray:
         """The source's frame number for each time."""

@@ -1,7 +1,11 @@
 """The one way in which a frame is brought to a model's size."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
+
+from mmsurg.media.frames import Frames
 
 JPEG_QUALITY = 95
 # Stored in checkpoints, so that whatever serves a model can treat frames as its training did.
@@ -26,3 +30,8 @@ def decode_jpeg(data: bytes) -> np.ndarray:
 def as_cached(picture: np.ndarray, size: int) -> np.ndarray:
     """The picture as a model sees it, whether or not it came through the cache."""
     return decode_jpeg(shrink_to_jpeg(picture, size))
+
+
+def shrunken(source: Frames, times: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """`as_cached` for each of the sorted times, in one pass."""
+    return (as_cached(picture, size) for _, picture in source.scan(times))

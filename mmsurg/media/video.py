@@ -86,7 +86,7 @@ class VideoFile(Frames):
         for time in times:
             while upcoming is not None and upcoming[0] <= time + self._rounding + 1 / MICROSECONDS:
                 number, shown, upcoming = number + 1, upcoming[1], next(frames, None)
-            yield number, np.rot90(shown.to_ndarray(format="rgb24"), round(shown.rotation / 90))
+            yield number, upright_rgb(shown)
 
     def _decode(self, start: float = 0.0) -> Generator[tuple[float, av.VideoFrame], None, None]:
         time = 0.0
@@ -169,6 +169,10 @@ class VideoFile(Frames):
                 f"{self.path}: not a readable video ({error.strerror}); it may be cut off. "
                 "Copy or download it again."
             ) from error
+
+
+def upright_rgb(frame: av.VideoFrame) -> np.ndarray:
+    return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
 
 
 def _timestamps(container: InputContainer, stream: VideoStream) -> list[tuple[int, int]]:

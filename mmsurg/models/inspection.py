@@ -31,7 +31,9 @@ class Inspection:
 
 
 @torch.no_grad()
-def inspect_head(head: HIDSSMHead, features: Tensor, rows: Sequence[int] = ()) -> Inspection:
+def inspect_head(
+    head: HIDSSMHead, features: Tensor, rows: Sequence[int] = (), seconds: np.ndarray | None = None
+) -> Inspection:
     """`features` is [T, channels]. Without `rows`, those at 1/3 and 2/3 of the video are taken."""
     names = {block: f"LA-SSM {number}" for number, block in enumerate(head.local_blocks, 1)}
     names |= {block: f"GR-SSM {number}" for number, block in enumerate(head.global_blocks, 1)}
@@ -41,7 +43,8 @@ def inspect_head(head: HIDSSMHead, features: Tensor, rows: Sequence[int] = ()) -
         for block in names
     ]
     try:
-        outputs = head(features[None])
+        times = None if seconds is None else torch.as_tensor(seconds, device=features.device)[None]
+        outputs = head(features[None], times)
     finally:
         for hook in hooks:
             hook.remove()

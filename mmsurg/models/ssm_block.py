@@ -111,7 +111,8 @@ class SSMBlock(nn.Module):
     def step(self, u: Tensor, recent: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A causal block's next output for `u` [1, 1, width], and its next state."""
         gate, mixed, dt = self.in_proj(self.pre_norm(u)).float().view(-1).split(self.sizes)
-        window, conv = torch.cat([recent, mixed[None]]), self.conv1d
+        conv: Any = self.conv1d
+        window = torch.cat([recent, mixed[None]])
         mixed = F.silu((window * conv.weight[:, 0].T).sum(0) + conv.bias)
         x, B, C = mixed.split([self.inner, self.state_size, self.state_size])
         x, dt, A = x.view(self.heads, -1), F.softplus(dt + self.dt_bias), -self.A_log.exp()

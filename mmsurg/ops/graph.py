@@ -12,7 +12,7 @@ from mmsurg.ops.precision import in_float32
 def centroid_adjacency(nodes: Tensor, *, temperature: float, threshold: float) -> Tensor:
     """bool [B, K, K] for nodes [B, K, D]: row i marks the nodes that i listens to, and itself."""
     unit = F.normalize(nodes, dim=-1)
-    # The matrix-product form loses the small distances between close centroids.
-    distance = torch.cdist(unit, unit, compute_mode="donot_use_mm_for_euclid_dist")
+    # Not cdist: its quick form loses small distances between close centroids, and ONNX lacks it.
+    distance = (unit[:, :, None] - unit[:, None]).norm(dim=-1)
     itself = torch.eye(nodes.shape[1], dtype=torch.bool, device=nodes.device)
     return ((-distance / temperature).softmax(-1) > threshold) | itself

@@ -68,7 +68,7 @@ def write_phantom(
     very phantom is left as it is, and one that holds anything else is refused.
     """
     source, folder = source_class(dataset), Path(folder).expanduser()
-    draw_script, write_surgery = FORMATS[source.name]
+    write_surgery = FORMATS[source.name][1]
     split = _choose_ids(next(iter(source.splits.values())) or _CUSTOM_SPLIT, videos)
     if seconds < SHORTEST_SECONDS or height < 16 or seed < 0:
         raise UserError(f"A phantom needs seconds >= {SHORTEST_SECONDS}, height >= 16, seed >= 0.")
@@ -88,12 +88,7 @@ def write_phantom(
         raise UserError(f"{folder} is not empty. Name a new folder, or delete this one.")
 
     def write(root: Path, video_id: str) -> None:
-        rng = np.random.default_rng([seed, *video_id.encode()])
-        script = draw_script(rng, round(seconds * rng.uniform(0.8, 1.2)))
-        # H.264 needs even sides.
-        scene = Scene(
-            script, rng, width=round(height * 8 / 9) * 2, height=height // 2 * 2, cues=cues
-        )
+        scene = draw_scene(source.name, video_id, seconds, height, seed=seed, cues=cues)
         write_surgery(root, video_id, scene, series=series_of(settings), mp4=mp4)
 
     ids = [video_id for subset in split.values() for video_id in subset]
@@ -112,6 +107,16 @@ def write_phantom(
         for entry in sorted(root.iterdir(), key=lambda entry: entry.name == "phantom.json"):
             shutil.move(entry, folder)
     return split
+
+
+def draw_scene(
+    dataset: str, video_id: str, seconds: int, height: int, *, seed: int = 0, cues: bool = True
+) -> Scene:
+    """The same surgery at any height."""
+    rng = np.random.default_rng([seed, *video_id.encode()])
+    script = FORMATS[dataset][0](rng, round(seconds * rng.uniform(0.8, 1.2)))
+    # H.264 needs even sides.
+    return Scene(script, rng, width=round(height * 8 / 9) * 2, height=height // 2 * 2, cues=cues)
 
 
 def _choose_ids(split: Mapping[str, Sequence[str]], count: int) -> dict[str, list[str]]:

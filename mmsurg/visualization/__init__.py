@@ -1,1 +1,5 @@
-"""Figures."""
+"""Figures, and the hook that paints clusters."""
+
+from mmsurg.visualization.clusters import ClusterHook
+
+__all__ = ["ClusterHook"]

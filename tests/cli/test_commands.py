@@ -7,7 +7,6 @@ import pytest
 from mmsurg.apis import demo, load_config, train
 from mmsurg.apis.demo_hid_ssm import HID_SSM, PER_FRAME, train_phases_on_phantom
 from mmsurg.cli import main
-from mmsurg.engine import Checkpoint
 from mmsurg.media import VideoFile
 from tests.helpers import as_arguments, config_path, cut_off, tiny_config, tiny_options
 
@@ -79,14 +78,20 @@ def test_a_mistake_gives_a_message(command, message, capsys):
 def test_the_demo_leaves_checkpoints_that_stand_alone(monkeypatch, capsys):
     monkeypatch.setattr(demo, "PHANTOM", {"videos": 3, "seconds": 60, "height": 18, "mp4": False})
     monkeypatch.setattr(demo, "PHASE_PHANTOM", demo.PHANTOM)
+    monkeypatch.setattr(demo, "FORECAST_PHANTOM", demo.PHANTOM)
     monkeypatch.setattr(demo, "TASKS", ["rsd_cholect50"])
     assert main(["demo", "out"]) == 0
     output = capsys.readouterr().out
     assert "SurgFUTR-TS" in output and "HID-SSM" in output and "Clock (blind)" in output
-    alone = [shutil.copy(f"out/{name}.pth", ".") for name in ("surgfutr_ts", "hid_ssm")]
+    alone = [
+        shutil.copy(f"out/{name}.pth", ".") for name in ("surgfutr_ts", "hid_ssm", "forecaster")
+    ]
+    shutil.copy("out/sample.mp4", ".")
+    assert 'src="./sample.mp4"' in Path("out/report.html").read_text()
     shutil.rmtree("out")
-    models = [type(Checkpoint.read(file).build_model()).__name__ for file in alone]
-    assert models == ["SurgFUTRStudent", "PhaseRecognizer"]
+    for file, column in zip(alone, ("p:grasp:onset", "progress", "remaining_minutes"), strict=True):
+        assert main(["predict", file, "sample.mp4"]) == 0
+        assert column in Path("predictions/sample.csv").read_text().splitlines()[0]
 
 
 def test_history_halves_the_errors_on_the_demos_phantom():

@@ -16,7 +16,7 @@ from mmsurg.models.losses.labelled import labelled_cross_entropy, labelled_mean
 QUANTILES = (0.1, 0.9)
 _TYPICAL_MINUTES = 30.0
 # A class that is seldom near would otherwise outweigh all the others.
-_MOST_WEIGHT = 30.0
+_MOST_WEIGHT = 100.0
 
 
 @MODELS.register_module()
@@ -39,7 +39,7 @@ class ForecastHead(HIDSSMHead):
         self.clock = nn.Linear(2, self.width)
         counts = {"phase": self.num_classes} | ({"step": num_steps} if num_steps else {})
         self.step_classifier = MLP(self.width, num_steps) if num_steps else None
-        self.waits = nn.ModuleDict(
+        self.waits: Any = nn.ModuleDict(
             {track: _Waits(self.width, len(horizons), count) for track, count in counts.items()}
         )
         self.remaining = MLP(self.width, 3)

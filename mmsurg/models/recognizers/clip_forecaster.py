@@ -81,12 +81,15 @@ class ClipForecaster(BaseModel):
             steps = torch.cat([steps, self.predictor(steps)], 1)
         return as_feature_map(steps[:, :, None])
 
+    def features(self, inputs: Tensor) -> Tensor:
+        return self.read(self.backbone(inputs[:, 0]))
+
     def forward(
         self, inputs: Tensor, data_samples: OptSampleList = None, mode: str = "tensor"
     ) -> Any:
         """The head's raw output, samples with `pred_score`, or losses, as `mode` says."""
         require_mode(mode)
-        features = self.read(self.backbone(inputs[:, 0]))
+        features = self.features(inputs)
         if mode == "tensor":
             return self.cls_head(features)
         samples = data_samples or [ActionDataSample() for _ in range(len(inputs))]

@@ -73,6 +73,9 @@ class StateChangeRecognizer(BaseModel):
             return Extracted(as_tokens(output).features.movedim(-1, 1), {})
         return Extracted(*self.neck(output))
 
+    def features(self, inputs: Tensor) -> Tensor:
+        return self.extract(inputs).features
+
     def other_losses(self, inputs: Tensor, working: Any, decoded: Decoded) -> dict[str, Tensor]:
         return {}
 

@@ -1,0 +1,105 @@
+"""What `mmsurg predict` does: files in, and timelines, subtitles and reports out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mmsurg.errors import UserError, listing
+from mmsurg.files import read_json
+from mmsurg.media.images import IMAGE_NAME
+from mmsurg.prediction.extras import read_truth, take_pictures
+from mmsurg.prediction.predictor import Predictor, open_recording
+from mmsurg.prediction.report import write_report
+from mmsurg.prediction.timeline_files import write_csv, write_subtitles, write_timeline
+from mmsurg.sources.layout import VIDEO_SUFFIXES, visible
+from mmsurg.sources.tables import TABLE_SUFFIXES
+
+SUFFIXES = (".csv", ".json", ".srt", ".html")
+
+
+@dataclass
+class Outcome:
+    """The files that were written for one recording, or what kept them from it."""
+
+    recording: Path
+    files: list[Path] = field(default_factory=list)
+    notes: Sequence[str] = ()
+    error: str | None = None
+
+
+def predict_files(
+    predictor: Predictor,
+    inputs: Sequence[str | Path],
+    out: str | Path,
+    *,
+    labels: str | Path | None = None,
+    pictures: bool = False,
+) -> Iterator[Outcome]:
+    """One outcome for each recording, as it is done. A bad one does not stop the others.
+
+    `labels` is a recording's label file, or a folder of files that are named after them.
+    """
+    folder, truths = Path(out).expanduser(), Path(labels).expanduser() if labels else None
+    paths = dict.fromkeys(r for path in inputs for r in _recordings(Path(path).expanduser()))
+    if truths and not truths.is_dir() and (len(paths) > 1 or not truths.is_file()):
+        raise UserError(f"{truths}: give one video's label file, or a folder of label files.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, name in zip(paths, _output_names(list(paths)), strict=True):
+        files = [folder / f"{name}{suffix}" for suffix in SUFFIXES]
+        try:
+            _require_ours(files, path)
+            source = open_recording(path)
+            label_file = _label_file(truths, path) if truths else None
+            truth = read_truth(label_file, predictor.task, source) if label_file else None
+            prediction = predictor.predict(source, progress=True)
+            shown = take_pictures(predictor, source, prediction) if pictures else ()
+            write_timeline(files[1], prediction, path.absolute().name)
+            write_csv(files[0], prediction)
+            write_subtitles(files[2], prediction)
+            write_report(files[3], prediction, path, truth=truth, pictures=shown)
+        except (UserError, OSError) as error:
+            yield Outcome(path, error=str(error))
+        else:
+            unlabelled = [f"{truths} has no labels for it."] if truths and not label_file else []
+            yield Outcome(path, files, [*prediction.notes, *unlabelled])
+
+
+def _recordings(path: Path) -> list[Path]:
+    """A folder is one of videos if it has any, else one of images, or of folders of images."""
+    entries = visible(path)
+    if videos := [e for e in entries if e.suffix.lower() in (*VIDEO_SUFFIXES, ".npy")]:
+        return videos
+
+    def has_images(folder: Path) -> bool:
+        return any(IMAGE_NAME.fullmatch(entry.name) for entry in visible(folder))
+
+    return [path] if has_images(path) else [e for e in entries if has_images(e)] or [path]
+
+
+def _output_names(paths: Sequence[Path]) -> list[str]:
+    """Each one's name without its suffix, numbered where that would repeat."""
+    names: list[str] = []
+    for path in paths:
+        stem = path.resolve().name if path.is_dir() else path.stem
+        options = (stem if n == 1 else f"{stem}-{n}" for n in range(1, len(paths) + 2))
+        names.append(next(o for o in options if o.lower() not in map(str.lower, names)))
+    return names
+
+
+def _require_ours(files: Sequence[Path], recording: Path) -> None:
+    """Earlier results for this recording are replaced, but a user's own case01.csv is not."""
+    if not (present := [file for file in files if file.exists()]):
+        return
+    about = read_json(files[1]) if files[1].is_file() else None
+    is_ours = isinstance(about, dict) and about.keys() >= {"format", "segments"}
+    if not is_ours or (about or {}).get("video") != recording.absolute().name:
+        raise UserError(f"This would overwrite {listing(present)}. Name another folder (--out).")
+
+
+def _label_file(labels: Path, recording: Path) -> Path | None:
+    if labels.is_file():
+        return labels
+    stem = (recording.resolve().name if recording.is_dir() else recording.stem).lower()
+    names = (stem, f"{stem}-phase", f"{stem}_annotation_phase", f"label_{stem}")
+    tables = (file for file in visible(labels) if file.suffix.lower() in TABLE_SUFFIXES)
+    return next((file for file in tables if file.stem.lower() in names), None)

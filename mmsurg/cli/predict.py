@@ -1,0 +1,63 @@
+"""Run a checkpoint on videos: timelines, subtitles and a report, or JSON lines as they come."""
+
+import json
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from mmsurg.apis import Predictor, predict_files
+from mmsurg.errors import UserError
+from mmsurg.media.live import follow
+from mmsurg.prediction.readings import plain
+from mmsurg.upstream.mixed_precision import DTYPES
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("checkpoint")
+    add("inputs", nargs="+", metavar="INPUT", help="a video, or a folder of videos or 1 fps images")
+    add("--out", default="predictions", help="the folder for the results (default: %(default)s)")
+    add("--labels", help="a label file, or a folder of them, for the truth in the report")
+    add("--pictures", action="store_true", help="put frames, which may show people, in the report")
+    add(
+        "--live",
+        action="store_true",
+        help="follow a growing file, a pipe (-), camera:0 or an address, and print JSON lines",
+    )
+    add("--wait", type=float, default=10, help="with --live, stop after so many idle seconds (10)")
+    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--dtype", choices=DTYPES, help="the backbone's (default: bfloat16 where that is quicker)")
+
+
+def run(args: Namespace) -> int:
+    if args.live and len(args.inputs) > 1:
+        raise UserError("--live follows one source. Start it once for each.")
+    if not args.live and any("://" in text for text in args.inputs):
+        raise UserError("An address is followed as it plays. Add --live.")
+    predictor = Predictor.from_checkpoint(args.checkpoint, device=args.device, dtype=args.dtype)
+    if args.live:
+        return _print_lines(predictor, args.inputs[0], args.wait)
+    options, failures = {"labels": args.labels, "pictures": args.pictures}, 0
+    for outcome in predict_files(predictor, args.inputs, args.out, **options):
+        if outcome.error:
+            failures += 1
+            print(f"Error: {outcome.error}", file=sys.stderr)
+        else:
+            print(f"{outcome.recording}: {outcome.files[-1]}, with .csv, .json and .srt beside it")
+            print(*(f"Note: {note}\n" for note in outcome.notes), sep="", end="")
+    return 1 if failures else 0
+
+
+def _print_lines(predictor: Predictor, source: str, patience: float) -> int:
+    stream = predictor.stream()
+    print(
+        *(f"Note: {note}\n" for note in predictor.notes("video")), sep="", end="", file=sys.stderr
+    )
+    try:
+        for time, frame in follow(source, patience=patience):
+            for answer in stream.feed(frame, time):
+                print(json.dumps(plain(answer)), flush=True)
+    except BrokenPipeError:
+        # The reader has had enough. Python would complain again as it flushed at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

@@ -1,0 +1,63 @@
+"""What a report shows beside the answers: the truth, and pictures."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from mmsurg.media import Frames
+from mmsurg.prediction.answers import Prediction
+from mmsurg.prediction.predictor import Predictor, Recording
+from mmsurg.prediction.report import Picture
+from mmsurg.sources import source_class
+from mmsurg.sources.alignment import labels_per_second
+from mmsurg.sources.label_files import read_track
+from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
+from mmsurg.visualization.clusters import has_clusters, paint_clusters
+
+_PICTURES, _PICTURE_WIDTH = 8, 256
+
+
+def read_truth(file: Path, task: Mapping[str, Any], source: Recording) -> np.ndarray:
+    """The class of the model's track at each second, from a label file."""
+    rows, reader = read_track(file, task["track"]), source_class(task["dataset"])
+    ids = rows.class_ids(task["classes"], reader.first_class)
+    if isinstance(source, Frames) and source.kind == "video":
+        truth = labels_per_second(rows, ids, source)
+    else:
+        # With no video to count frames by, the labels are taken to span the recording.
+        rate = max(round(rows.end / source.duration), 1) if rows.in_frames else 1
+        truth = labels_per_second(rows, ids, None, rate)
+    if len(truth) > source.duration + END_TOLERANCE_SECONDS + 1:
+        raise rows.fault(
+            -1,
+            f"the labels last {len(truth)} s, and the video {source.duration:.0f}. Give its own.",
+        )
+    return truth
+
+
+def take_pictures(predictor: Predictor, source: Recording, prediction: Prediction) -> list[Picture]:
+    """Frames at even steps or, for a SurgFUTR model, their clips with its clusters painted on."""
+    answered = np.flatnonzero(prediction.has_answer)
+    if not isinstance(source, Frames) or not answered.size:
+        return []
+    seconds = np.unique(
+        answered[((np.arange(_PICTURES) + 0.5) * len(answered) / _PICTURES).astype(int)]
+    )
+    if predictor.clips is None or not has_clusters(predictor.model):
+        return [Picture(int(second), _small(source.at([second])[0])) for second in seconds]
+    pictures = []
+    clips = (clip for batch in predictor.clip_batches(source, seconds) for clip in batch)
+    for second, frames in zip(seconds.tolist(), clips, strict=True):
+        given = predictor.clips.normalised(torch.from_numpy(frames)[None].to(predictor.device))
+        painted = paint_clusters(predictor.model, given[0, 0], frames[: given.shape[3]])
+        pictures.append(Picture(second, painted))
+    return pictures
+
+
+def _small(frame: np.ndarray) -> np.ndarray:
+    size = (_PICTURE_WIDTH, round(_PICTURE_WIDTH * frame.shape[0] / frame.shape[1]))
+    return cv2.resize(frame, size, interpolation=cv2.INTER_AREA)

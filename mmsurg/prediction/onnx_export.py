@@ -1,0 +1,83 @@
+"""A clip model, or one step of a causal sequence model, as an ONNX file."""
+
+import json
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmsurg.errors import UserError
+from mmsurg.files import atomic_path
+from mmsurg.prediction.predictor import Predictor
+from mmsurg.prediction.wiring import step_answers
+
+FORMAT_VERSION = 1
+
+
+class _Step(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, shown: Tensor, second: Tensor, *state: Tensor) -> dict[str, Tensor]:
+        features = shown if self.model.backbone is None else self.model.encode(shown)
+        answers, following = step_answers(self.model.cls_head, features, second, state)
+        return answers | {f"next_state_{index}": tensor for index, tensor in enumerate(following)}
+
+
+def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
+    """Returns the metadata that the file carries. docs/prediction.md describes its inputs."""
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise UserError("Exporting needs two more packages: pip install onnx onnxscript")
+    path = Path(file).expanduser()
+    if path.suffix.lower() != ".onnx":
+        raise UserError(f"{path}: the name must end in .onnx. Give the checkpoint first.")
+    predictor = Predictor.from_checkpoint(checkpoint, device="cpu", dtype="float32")
+    moments = {kind: predictor.moments(kind).tolist() for kind in ("video", "images")}
+    shape = (1, len(moments["video"]), predictor.size, predictor.size, 3)
+    inputs = {"frames": torch.randint(256, shape, dtype=torch.uint8)}
+    if predictor.clips is None:
+        predictor.require_causal("be exported as a step")
+        head = predictor.model.cls_head
+        inputs = inputs if predictor.encoder else {"features": torch.zeros(1, head.in_channels)}
+        inputs["second"] = torch.zeros(1, dtype=torch.int64)
+        inputs |= {f"state_{index}": tensor for index, tensor in enumerate(head.first_state())}
+    module = (predictor.clips or _Step(predictor.model)).eval()
+
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program: Any = torch.onnx.export(
+            module,
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=list(module(*inputs.values())),
+            dynamo=True,
+            verbose=False,
+        )
+    task = predictor.task
+    about = {
+        "mmsurg_format": FORMAT_VERSION,
+        "task": task,
+        "classes": task.get("outputs") or task["classes"],
+        "preprocessing": predictor.record["preprocessing"] | {"moments": moments},
+        "notes": predictor.notes("video"),
+    }
+    metadata = {key: json.dumps(value) for key, value in about.items()}
+    _forget_sources(program.model)
+    program.model.metadata_props.update(metadata)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(path) as partial:
+        program.save(partial, external_data=False)
+    return metadata
+
+
+def _forget_sources(model: Any) -> None:
+    """The exporter notes a stack trace, with this machine's paths, on every node."""
+    model.graph.metadata_props.clear()
+    for graph in (model.graph, *model.functions.values()):
+        for node in graph.all_nodes():
+            for part in (node, *node.outputs):
+                part.metadata_props.clear()
+            node.doc_string = None
