@@ -15,13 +15,14 @@ from mmsurg.sources.multibypass140_classes import STEPS
 
 WRONG_SHARE, MEAN_BURST_SECONDS = 0.2, 10
 SETTINGS = {
-    "model.cls_head.width": 64,
+    "model.cls_head.width": 96,
     "model.cls_head.state_size": 16,
-    "model.cls_head.head_channels": 32,
+    "model.cls_head.head_channels": 48,
+    "model.cls_head.dropout": 0.0,
     "model.cls_head.proposal_layers": 1,
     "model.cls_head.global_layers": 3,
     "optim_wrapper.optimizer.lr": 3e-3,
-    "train_cfg.max_epochs": 12,
+    "train_cfg.max_epochs": 20,
     "train_cfg.val_interval": 2,
 }
 NO_HISTORY = {"model.cls_head.local_layers": 0, "model.cls_head.global_layers": 0}

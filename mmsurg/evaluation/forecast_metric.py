@@ -14,7 +14,7 @@ from mmsurg.tasks import Setting, long_term
 
 COVERAGE = 0.8
 # Minutes of remaining duration that count as much as one of waiting, in choosing a checkpoint.
-_RSD_SCALE = 10
+_RSD_SCALE = 60
 
 
 @METRICS.register_module()

@@ -86,16 +86,17 @@ class ForecastHead(HIDSSMHead):
     def loss(self, outputs: Mapping[str, Tensor], truth: Mapping[str, Tensor]) -> dict[str, Tensor]:
         losses, labels, target = super().loss(outputs, truth), truth["label"], truth["remaining"]
         median, below, above = _median_and_spreads(outputs["remaining"])
-        losses["loss_remaining"] = labelled_mean((median - target).abs(), labels) / 10
+        # Small weights: a video's errors in duration all point one way, and would drown the rest.
+        losses["loss_remaining"] = labelled_mean((median - target).abs(), labels) / 60
         error = (target.clamp(min=1e-3) / median.detach()).log()
         misses = (error + below, error - above)
         pinball = (
             torch.maximum(q * m, (q - 1) * m) for q, m in zip(QUANTILES, misses, strict=True)
         )
-        losses["loss_interval"] = labelled_mean(torch.add(*pinball), labels)
+        losses["loss_interval"] = labelled_mean(torch.add(*pinball), labels) / 5
         if "step_logits" in outputs:
             entropy = labelled_cross_entropy(outputs["step_logits"], truth["step"])
-            losses["loss_step"] = self.alpha * entropy / 2
+            losses["loss_step"] = self.alpha * entropy
         for track, waits in self.waits.items():
             true = truth[f"{track}_waits"][..., None, :].minimum(self.horizons)
             error = outputs[f"{track}_waits"] - true
