@@ -38,7 +38,6 @@ from mmsurg.engine.stages import ensure_stages, stages_of, stages_of_resumed_run
 from mmsurg.engine.startup import (
     hand_over_stage,
     open_for_model,
-    require_distinct,
     require_resumable,
     set_first_weights,
 )
@@ -46,6 +45,7 @@ from mmsurg.errors import UserError
 from mmsurg.evaluation.metrics import SavingMetric
 from mmsurg.files import atomic_path, digest_of
 from mmsurg.sources.layout import phantom_series
+from mmsurg.sources.splits import require_distinct
 from mmsurg.upstream.cpu_distributed import start_gloo_without_gpu
 from mmsurg.upstream.random_state import StepSeedHook
 from mmsurg.upstream.stock_arguments import chosen_seed, repair_work_dir, stock_arguments
@@ -127,7 +127,9 @@ class SurgRunner(Runner):
         if self._resume and not resumed:
             self.logger.info("There is no checkpoint to resume from, so training starts afresh.")
         datasets = {n: open_for_model(cfg, n, model, resumed) for n in loops_with_videos(cfg)}
-        require_distinct(datasets)
+        require_distinct(
+            (s, d.subset_of[v]) for d in datasets.values() for v, s in d.surgeries.items()
+        )
         if resumed:
             require_resumable(cfg, resumed, datasets["train"])
             self._keep_seed(resumed)

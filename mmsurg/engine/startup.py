@@ -46,20 +46,6 @@ def open_for_model(
     return dataset
 
 
-def require_distinct(datasets: Datasets) -> None:
-    """Refuse one recording that is in two subsets under two names."""
-    seen: dict[str, tuple[str, str]] = {}
-    for dataset in datasets.values():
-        for video_id, surgery in dataset.surgeries.items():
-            subset = dataset.subset_of[video_id]
-            other_subset, other = seen.setdefault(surgery.digest, (subset, video_id))
-            if other_subset != subset:
-                raise UserError(
-                    f"{surgery.label_file}: {video_id} ({subset}) and {other} ({other_subset}) are "
-                    "the same recording. Remove one of them."
-                )
-
-
 def set_first_weights(
     cfg: Config, model: Any, start: Checkpoint | None, datasets: Datasets
 ) -> list[Checkpoint]:

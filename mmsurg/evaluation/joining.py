@@ -1,14 +1,52 @@
 """Joining a video's truth and predictions on their frame numbers, or saying why they do not fit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mmsurg.errors import UserError
 from mmsurg.evaluation.phase import Timeline
+from mmsurg.sources import Source
+from mmsurg.sources.alignment import first_frame, label_rate
 from mmsurg.sources.label_files import LabelRows
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
 
 # The predicted id of a moment that the model was not shown. One of -1 is a missing prediction.
 UNSEEN = -2
+
+
+def on_one_clock(
+    source: Source, video_id: str, truth: LabelRows, predicted: LabelRows, fps: float | None
+) -> tuple[LabelRows, LabelRows, float]:
+    """Both in frames from 0, at the rate that is returned, and with no open end to the truth."""
+    recording, pair = source.recording(video_id), [truth, predicted]
+    first = source.first_frame_of(truth if truth.in_frames else predicted)
+    if fps is None and recording is not None:
+        # Each file may count the video's frames or its seconds.
+        for index, rows in enumerate(pair):
+            if rows.in_frames and label_rate(rows, recording) == 1:
+                pair[index] = replace(rows.numbered(1, first_frame(rows)), in_frames=False)
+    elif fps is None and source.name == "custom" and truth.in_frames != predicted.in_frames:
+        counted = truth if truth.in_frames else predicted
+        if counted.form == "spans":
+            raise counted.fault(0, "these are frames, and the other file has seconds. Give --fps.")
+    is_native = source.counts_frames or any(rows.in_frames for rows in pair)
+    fps = fps or (source.frame_rate(video_id) if is_native else 1)
+    truth, predicted = (rows.numbered(fps, first) for rows in pair)
+
+    if (
+        recording is not None
+        and predicted.end / fps > recording.duration + END_TOLERANCE_SECONDS + 1
+    ):
+        raise predicted.fault(
+            -1,
+            f"the predictions last {predicted.end / fps:.0f} s, and the video "
+            f"{recording.duration:.0f}. Number them by its frames or seconds, or give --fps.",
+        )
+    if np.isinf(truth.ends[-1]):
+        end = recording.duration * fps if recording is not None else predicted.end
+        truth = replace(truth, ends=np.r_[truth.ends[:-1], max(end, truth.end)])
+    return truth, predicted, fps
 
 
 def join(
@@ -37,9 +75,8 @@ def _require_span(truth: LabelRows, predicted: LabelRows, wanted: np.ndarray, fp
     is_short = predicted.ends[-1] + slack <= wanted[-1]
     # Sparse labels, and rows of start and end times, need not reach the video's end.
     is_whole = truth.form != "spans" and len(wanted) * fps > 0.9 * truth.end
-    is_long = predicted.starts[-1] >= (truth.end if is_whole else 5 * truth.end) + slack
-    if np.isinf(truth.ends[-1]) or (not is_whole and predicted.form == "spans"):
-        is_long = False
+    allowed = 1 if is_whole else 2 if truth.form == "spans" else 5
+    is_long = predicted.starts[-1] >= allowed * truth.end + slack
     shifts = predicted.starts[[0, -1]] - truth.starts[[0, -1]]
     is_shifted = fps == 1 and "spans" not in (truth.form, predicted.form) and (shifts == 1).all()
     if not (is_short or is_long or is_shifted):

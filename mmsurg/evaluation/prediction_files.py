@@ -10,11 +10,18 @@ from typing import Any
 import numpy as np
 
 from mmsurg.errors import UserError, listing
-from mmsurg.evaluation.joining import UNSEEN, join
+from mmsurg.evaluation.joining import UNSEEN, join, on_one_clock
 from mmsurg.evaluation.phase import RELAXED_SECONDS, phase_scores
 from mmsurg.files import atomic_path, write_json
 from mmsurg.sources import Source, open_source, resolve_split
-from mmsurg.sources.label_files import NO_LABEL, LabelRows, label_key, read_track
+from mmsurg.sources.label_files import (
+    DEFAULT_TRACK,
+    NO_LABEL,
+    PREDICTED,
+    LabelRows,
+    label_key,
+    read_track,
+)
 from mmsurg.sources.layout import visible
 from mmsurg.sources.tables import TABLE_SUFFIXES, is_number
 from mmsurg.tasks import runs
@@ -73,7 +80,10 @@ def score_folders(
     classes, ids = source.track_classes(track), _wanted_videos(source, split, subsets)
     files, notes = _prediction_files(source, ids, Path(predictions).expanduser())
     true_rows = {video_id: source.label_rows(video_id, track) for video_id in ids}
-    guesses = {video_id: read_track(file, track) for video_id, file in files.items()}
+    guesses = {
+        video_id: read_track(file, PREDICTED + track, PREDICTED + DEFAULT_TRACK, track)
+        for video_id, file in files.items()
+    }
     if not source.lists_classes(track) and (extra := _other_classes(classes, guesses)):
         notes.append(f"The predicted {listing(extra)} are in no label file, and count as wrong.")
         classes += extra
@@ -85,19 +95,15 @@ def score_folders(
     for video_id, predicted in guesses.items():
         if predicted.form == "list":
             raise predicted.fault(0, "the rows have no frame numbers. Write frame,label rows.")
-        rate, labels = fps or source.frame_rate(video_id), true_rows[video_id]
-        first = source.first_frame_of(labels)
-        videos[video_id] = join(
-            *(labels.numbered(rate, first), labels.class_ids(classes, source.first_class)),
-            *(
-                predicted.numbered(rate, first),
-                _predicted_ids(predicted, classes, source.first_class),
-            ),
-            rate,
+        labels, predicted, rate = on_one_clock(
+            source, video_id, true_rows[video_id], predicted, fps
         )
+        true_ids = labels.class_ids(classes, source.first_class)
+        guessed_ids = _predicted_ids(predicted, classes, source.first_class)
+        videos[video_id] = join(labels, true_ids, predicted, guessed_ids, rate)
     if not any(((v.truth >= 0) & (v.prediction >= 0)).any() for v in videos.values()):
         raise UserError(f"{predictions}: no labelled frame has a prediction.")
-    if unscored := sum(((v.truth >= 0) & (v.prediction < 0)).sum() for v in videos.values()):
+    if unscored := sum(((v.truth >= 0) & (v.prediction == UNSEEN)).sum() for v in videos.values()):
         notes.append(f"{unscored} labelled frames are {NO_FRAME} in the predictions, and unscored.")
     ignored = [_class_id(name, classes, source.first_class) for name in background]
     return phase_scores(videos, classes, dataset=source.name, background=ignored) | {"notes": notes}

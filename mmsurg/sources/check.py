@@ -11,7 +11,7 @@ from tqdm import tqdm
 from mmsurg.errors import UserError, listing
 from mmsurg.sources.catalog import open_source, source_class, video_folder
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS, available_kinds, open_pictures
-from mmsurg.sources.splits import resolve_split
+from mmsurg.sources.splits import require_distinct, resolve_split
 from mmsurg.sources.surgery import Surgery
 
 
@@ -66,10 +66,13 @@ def check_dataset(
             )
     subset_of = {video_id: subset for subset, ids in subsets.items() for video_id in ids}
 
+    surgeries: dict[str, Surgery] = {}
+
     def check_video(video_id: str) -> DatasetReport:
         part = DatasetReport(source.name, [VideoReport(video_id, subset_of.get(video_id))])
         try:
-            _check_pictures(source.read(video_id, video_files), part, decode)
+            surgeries[video_id] = source.read(video_id, video_files)
+            _check_pictures(surgeries[video_id], part, decode)
         except UserError as error:
             part.problems.append(str(error))
         return part
@@ -80,6 +83,10 @@ def check_dataset(
             report.videos += part.videos
             report.notes += part.notes
             report.problems += [text for text in part.problems if text not in report.problems]
+    try:
+        require_distinct((surgeries[v], subset_of[v]) for v in subset_of if v in surgeries)
+    except UserError as error:
+        report.problems.append(str(error))
     return report
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of
 from mmsurg.media import Frames, ImageFolder, VideoFile
-from mmsurg.sources.alignment import first_frame, label_rate, labels_per_second
+from mmsurg.sources.alignment import first_frame, labels_per_second
 from mmsurg.sources.custom_classes import class_list, classes_of
 from mmsurg.sources.custom_split import fold_split, read_patients, saved_order
 from mmsurg.sources.label_files import DEFAULT_TRACK, LabelRows, read_label_file, read_track
@@ -123,8 +123,11 @@ class Custom(Source):
         return tracks[track]
 
     def frame_rate(self, video_id: str) -> float:
-        pictures = self._open(self._video(video_id, None), self._images(video_id))
-        return max(label_rate(rows, pictures) for rows in self._tracks(video_id).values())
+        pictures = self.recording(video_id)
+        return pictures.rate if isinstance(pictures, VideoFile) else 1
+
+    def recording(self, video_id: str) -> Frames | None:
+        return self._open(self._video(video_id, None), self._images(video_id))
 
     def read(self, video_id: str, videos: Path | None = None) -> Surgery:
         video, images = self._video(video_id, videos), self._images(video_id)
@@ -166,8 +169,7 @@ class Custom(Source):
             if track in tracks:
                 raise UserError(f"{files[None]} and {file} both give the {track}. Keep one.")
             if track is not None:
-                columns = read_label_file(file)
-                tracks[track] = read_track(file, track if track in columns else DEFAULT_TRACK)
+                tracks[track] = read_track(file, track, DEFAULT_TRACK)
         return tracks
 
     def _video(self, video_id: str, videos: Path | None) -> Path:

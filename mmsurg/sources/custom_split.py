@@ -18,6 +18,9 @@ FORMAT_VERSION = 1
 ORDER_FILE = "split_order.json"
 # Of the patients who are not tested, one in this many validates.
 _VALIDATES_EVERY = 5
+# What the two columns may be called, the likeliest first, and words that may go with that.
+_TITLES = (("video", "file", "filename", "recording", "case"), ("patient", "subject"))
+_FILLERS = {"id", "name", "number", "no", "code", "file", "path"}
 
 
 def read_patients(
@@ -28,21 +31,24 @@ def read_patients(
     if not file.is_file():
         return {video_id: video_id for video_id in ids}
 
-    def is_patient(title: str) -> bool:
-        return not {"patient", "subject"}.isdisjoint(words(title))
+    def fit(title: str, names: Sequence[str]) -> int:
+        """The place in `names` of a title such as "Patient ID", or their number if it has none."""
+        rest = [word for word in words(title) if word not in _FILLERS] or words(title)[:1]
+        return names.index(rest[0]) if len(rest) == 1 and rest[0] in names else len(names)
 
-    def is_video(title: str) -> bool:
-        return not {"video", "file", "filename", "case"}.isdisjoint(words(title))
+    def is_header(row: list[str]) -> bool:
+        return all(any(fit(title, names) < len(names) for title in row) for names in _TITLES)
 
-    table = read_table(file, lambda row: any(map(is_patient, row)) and any(map(is_video, row)))
+    table = read_table(file, is_header)
     if not table.header:
         raise table.fault(0, "the table has no header. Start it with the line video,patient.")
-    videos, names = (
-        next(
-            column for title, column in zip(table.header, table.columns, strict=True) if test(title)
-        )
-        for test in (is_video, is_patient)
-    )
+    columns = []
+    for titles in _TITLES:
+        fits = [fit(title, titles) for title in table.header]
+        if fits.count(min(fits)) > 1:
+            raise table.fault(0, f"several columns could be the {titles[0]}. Keep one.")
+        columns.append(table.columns[fits.index(min(fits))])
+    videos, names = columns
     patients: dict[str, str] = {}
     for row, (video, name) in enumerate(zip(videos, map(label_key, names), strict=True)):
         if name and patients.setdefault(normalise_id(video), name) != name:

@@ -13,16 +13,23 @@ from mmsurg.files import cached_while_unchanged
 from mmsurg.sources.tables import Table, is_number, name_key, read_table, words
 
 DEFAULT_TRACK = "phase"
+# Starts the name of a track of predictions, in a file that has other labels too.
+PREDICTED = "predicted_"
 LONGEST_SURGERY_SECONDS = 48 * 3600
 NO_LABEL = {"", "-", "-1", "-1.0", "nan", "na", "n/a", "#n/a", "null", "unlabelled", "unlabeled"}
 _ROLES = {
-    "other": {"note", "notes", "comment", "comments", "remarks", "duration", "confidence", "score"},
+    "other": {"note", "notes", "comment", "comments", "remarks", "confidence", "score"},
+    "duration": {"duration", "length"},
     "start": {"start", "begin", "from", "onset"},
     "end": {"end", "stop", "to", "until", "finish"},
     "point": {"frame", "frames", "time", "timestamp", "second", "seconds", "sec", "t"},
 }
-_PLAIN_LABEL = {"label", "labels", "class", "name", "id", "prediction", "predicted", "pred"}
-_SECONDS_IN = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60.0, "mins": 60.0, "minutes": 60.0}
+_PLAIN_LABEL = {"label", "labels", "class", "name", "id"}
+_PREDICTED = {"prediction", "predictions", "predicted", "pred"}
+_SECONDS_IN = dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3)
+_SECONDS_IN |= dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0)
+_SECONDS_IN |= dict.fromkeys(("h", "hour", "hours"), 3600.0)
+_MOST_FPS = 60
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:\.\d*)?)")
 
 
@@ -99,48 +106,76 @@ class LabelRows:
 
 def label_key(name: str) -> str:
     """As `name_key`, and 3.0 is 3."""
-    whole = re.fullmatch(r"(\d+)(\.0*(e\+?\d)?|\.\d+e\+?\d\d)?", name.strip())
-    return f"{float(whole[0]):.10g}" if whole else name_key(name)
+    if whole := re.fullmatch(r"0*(\d+)(\.0*)?", name.strip()):
+        return whole[1]
+    is_scientific = re.fullmatch(r"\d\.\d+e\+?\d\d", name.strip())
+    return f"{float(name):.15g}" if is_scientific else name_key(name)
 
 
-def read_track(file: Path, track: str = DEFAULT_TRACK) -> LabelRows:
-    """The named track or, if the file has one only, that one."""
+def read_track(file: Path, *wanted: str) -> LabelRows:
+    """The first of the `wanted` tracks that the file has or, if it has one only, that one."""
     tracks = read_label_file(file)
-    if track not in tracks and len(tracks) > 1:
-        raise UserError(f"{file}: which of {listing(tracks)} is the {track}? Name its column so.")
-    return tracks.get(track) or next(iter(tracks.values()))
+    if found := [tracks[track] for track in wanted if track in tracks]:
+        return found[0]
+    if len(tracks) > 1:
+        raise UserError(f"{file}: which of {listing(tracks)} is the {wanted[0]}? Name it so.")
+    return next(iter(tracks.values()))
 
 
 @cached_while_unchanged
 def read_label_file(file: Path) -> dict[str, LabelRows]:
     """The file's tracks, named by its header. A column called "label", or nothing, is "phase"."""
-    table = read_table(file, _is_header)
+    table = _without_row_numbers(read_table(file, _is_header))
     roles = [_role(title) for title in table.header] or _roles_by_position(table)
     if any(roles.count(role) > 1 for role in ("start", "end")) or "label" not in roles:
         raise table.fault(0, "expected the columns frame,label or start,end,label. Name them so.")
     form, in_frames, starts, ends = _positions(table, roles)
 
-    tracks: dict[str, LabelRows] = {}
-    order = np.argsort(starts, kind="stable")
-    for column in (index for index, role in enumerate(roles) if role == "label"):
-        title = table.header[column] if table.header else ""
-        if table.header and not title:
-            row = next(row for row, cell in enumerate(table.columns[column]) if cell.strip())
-            raise table.fault(row, "more cells than the header has. Quote any name with a comma.")
-        name = "_".join(
-            w for w in re.findall(r"\w+", title.replace("_", " ").lower()) if w not in _PLAIN_LABEL
-        )
-        cells = table.columns[column]
+    tracks, order = {}, np.argsort(starts, kind="stable")
+    for name, cells in _label_columns(table, roles).items():
         code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         names = [cell.strip() for cell in code_of]
         codes = np.fromiter(map(code_of.__getitem__, cells), np.int32)[order]
         rows = LabelRows(
             file, form, in_frames, starts[order], ends[order], names, codes, table.lines[order]
         )
-        # Of a pair such as phase_id and phase_name, the names serve.
-        if (name or DEFAULT_TRACK) not in tracks or not is_number(names[0]):
-            tracks[name or DEFAULT_TRACK] = _with_ends(rows)
+        tracks[name] = _with_ends(rows)
     return tracks
+
+
+def _without_row_numbers(table: Table) -> Table:
+    """pandas and R write them in a first column with no title."""
+    is_counted = table.header and not table.header[0] and is_number(table.columns[0][0])
+    return (
+        replace(table, header=table.header[1:], columns=table.columns[1:]) if is_counted else table
+    )
+
+
+def _label_columns(table: Table, roles: list[str]) -> dict[str, Sequence[str]]:
+    """Each track's cells."""
+    claims: dict[str, list[tuple[str, Sequence[str]]]] = {}
+    for column in (index for index, role in enumerate(roles) if role == "label"):
+        title, cells = table.header[column] if table.header else "", table.columns[column]
+        if table.header and not title:
+            row = next(row for row, cell in enumerate(cells) if cell.strip())
+            raise table.fault(row, "more cells than the header has. Quote any name with a comma.")
+        parts = re.findall(r"[^\W_]+", title.lower())
+        name = "_".join(word for word in parts if word not in _PLAIN_LABEL | _PREDICTED)
+        is_predicted = roles.count("label") > 1 and not _PREDICTED.isdisjoint(parts)
+        name = f"{PREDICTED}{name or DEFAULT_TRACK}" if is_predicted else name or DEFAULT_TRACK
+        claims.setdefault(name, []).append((title, cells))
+
+    columns = {}
+    for name, own in claims.items():
+        # A bare "id" or "name" beside a better title is a row's or a person's.
+        own = [claim for claim in own if claim[0].lower() not in ("id", "name")] or own
+        pairs = len({*zip(*(cells for _, cells in own), strict=True)}) if own[1:] else 0
+        if own[1:] and any(len({*cells}) != pairs for _, cells in own):
+            titles = listing(title for title, _ in own)
+            raise table.fault(0, f"the columns {titles} differ. Keep the one that is the {name}.")
+        # Of a pair such as phase_id and phase_name, the names serve.
+        columns[name] = min((cells for _, cells in own), key=lambda cells: is_number(cells[0]))
+    return columns
 
 
 def _role(title: str) -> str:
@@ -149,7 +184,7 @@ def _role(title: str) -> str:
 
 def _is_header(cells: list[str]) -> bool:
     if len(cells) == 1:
-        return name_key(cells[0]) in {*_PLAIN_LABEL, DEFAULT_TRACK, "step"}
+        return name_key(cells[0]) in {*_PLAIN_LABEL, *_PREDICTED, DEFAULT_TRACK, "step"}
     return any(_role(cell) in ("start", "point") and len(words(cell)) <= 5 for cell in cells)
 
 
@@ -177,6 +212,8 @@ def _positions(table: Table, roles: list[str]) -> tuple[str, bool, np.ndarray, n
     else:
         is_clock = ":" in table.columns[column][-1]
         in_frames = "start" not in roles and not is_clock and not (starts % 1).any()
+    if "end" not in roles and {"start", "duration"} <= {*roles}:
+        return "spans", in_frames, starts, starts + _numbers(table, roles.index("duration"))
     if "end" in roles:
         return "spans", in_frames, starts, _numbers(table, roles.index("end"))
     return "spans" if "start" in roles else "points", in_frames, starts, unknown
@@ -185,6 +222,11 @@ def _positions(table: Table, roles: list[str]) -> tuple[str, bool, np.ndarray, n
 def _numbers(table: Table, column: int) -> np.ndarray:
     cells, title = table.columns[column], table.header[column] if table.header else ""
     unit = next((_SECONDS_IN[word] for word in words(title) if word in _SECONDS_IN), 1.0)
+    bracketed = re.search(r"[(\[]\s*([^\W\d_]+)\s*[)\]]", title)
+    if bracketed and bracketed[1].lower() not in {*_SECONDS_IN, *_ROLES["point"], "s", "secs"}:
+        raise table.fault(0, f"the unit of {title!r} is unknown. Use s, ms, min, h or frames.")
+    # In hh:mm:ss and the like, the letters are no unit.
+    unit = 1.0 if ":" in title else unit
     try:
         values = np.array(cells, float) * unit
     except ValueError:
@@ -230,8 +272,9 @@ def _with_ends(rows: LabelRows) -> LabelRows:
                 repeats[0] + 1, f"the same moment as line {rows.lines[repeats[0]]}. Keep one row."
             )
         step = np.median(steps) if steps.size else 1
-        # Rows far apart, at uneven steps and each with a new label, mark where the phases start.
-        if step > 2 and np.ptp(steps) > 1 and np.diff(rows.codes).all():
+        # Rows that are far apart, and mostly bring a new label, mark where the phases start.
+        is_far = step > 2 and (not rows.in_frames or step > _MOST_FPS or np.ptp(steps) > 1)
+        if is_far and (np.diff(rows.codes) != 0).mean() > 0.5:
             form = "spans"
         ends = np.r_[rows.starts[1:], np.inf]
         if form != "spans":

@@ -67,7 +67,7 @@ class PhaseTextSource(Source):
     def label_rows(self, video_id: str, track: str) -> LabelRows:
         if track != "phase":
             return super().label_rows(video_id, track)
-        rows = read_track(self.label_files[video_id])
+        rows = read_track(self.label_files[video_id], track)
         if rows.form == "list":
             raise rows.fault(0, "the rows have no frame numbers. Use the dataset's own files.")
         return rows

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from mmsurg.errors import UserError, listing
+from mmsurg.media import Frames
 from mmsurg.sources.label_files import LabelRows
 from mmsurg.sources.surgery import Surgery
 
@@ -74,6 +75,10 @@ class Source(ABC):
     def frame_rate(self, video_id: str) -> float:
         """How many of the label files' frame numbers make a second."""
         return 1
+
+    def recording(self, video_id: str) -> Frames | None:
+        """For a dataset whose label files can be read only beside it."""
+        return None
 
     def first_frame_of(self, rows: LabelRows) -> int:
         return self.first_frame

@@ -1,7 +1,7 @@
 """Which videos train, validate and test."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from mmsurg.errors import UserError, listing
 from mmsurg.files import read_json
 from mmsurg.sources.layout import phantom_series
 from mmsurg.sources.source import Source
+from mmsurg.sources.surgery import Surgery
 
 SUBSETS = ("train", "val", "test")
 DEFAULT = "default"
@@ -44,6 +45,18 @@ def resolve_split(
         _require_apart(source, subsets, file)
     _require_apart(source, subsets | typed, None)
     return subsets | typed
+
+
+def require_distinct(placed: Iterable[tuple[Surgery, str]]) -> None:
+    """Refuse one recording that is in two subsets under two names."""
+    seen: dict[str, tuple[str, str]] = {}
+    for surgery, subset in placed:
+        other_subset, other = seen.setdefault(surgery.digest, (subset, surgery.id))
+        if other_subset != subset:
+            raise UserError(
+                f"{surgery.label_file}: {surgery.id} ({subset}) and {other} ({other_subset}) are "
+                "the same recording. Remove one of them."
+            )
 
 
 def _require_apart(source: Source, subsets: Mapping[str, list[str]], file: Path | None) -> None:

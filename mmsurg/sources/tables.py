@@ -89,9 +89,13 @@ def _split(file: Path, text: str) -> tuple[list[list[str]], list[int]]:
 
 
 def _separator(sample: list[str]) -> str:
-    for separator in "\t;|,":
-        if 2 * sum(separator in line for line in sample) >= len(sample):
-            return separator
+    def gives_numbers(separator: str) -> bool:
+        rows = (line.replace('"', "").split(separator) for line in sample)
+        return 2 * sum(any(map(is_number, cells)) for cells in rows) >= len(sample)
+
+    # A note may hold another separator.
+    if common := [s for s in "\t;|," if 2 * sum(s in line for line in sample) >= len(sample)]:
+        return next(filter(gives_numbers, common), common[0])
     is_numbered = sum(len(cells) > 1 and is_number(cells[0]) for cells in map(str.split, sample))
     return " " if 2 * is_numbered >= len(sample) else "\t"
 

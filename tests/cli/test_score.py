@@ -6,6 +6,7 @@ import pytest
 
 from mmsurg.cli import main
 from mmsurg.sources.cholect50_classes import PHASES
+from tests.helpers import even_times, write_painted_video
 
 TRUTH, GUESS = np.repeat([0, 1], [30, 30]), np.repeat([0, 1], [25, 35])
 
@@ -78,6 +79,13 @@ def test_a_real_m2cai16_prediction_file_reads(score, real_data):
         ("video01-phase.txt", range(0, 1500, 25), GUESS, ""),
         ("Video1_pred.csv", range(0, 1500, 25), np.take(PHASES, GUESS), "frame\tprediction\n"),
         ("video01.txt", range(1500), GUESS.repeat(25), "Frame\tPhase\n"),
+        (
+            "video01.txt",
+            [f"{25 * t}\t{TRUTH[t]}" for t in range(60)],
+            GUESS,
+            "frame\tlabel\tpred\n",
+        ),
+        ("video01.txt", [f"{t}\t{25 * t}" for t in range(60)], GUESS, "\tframe\tpred\n"),
         ("video01.txt", range(1, 1500, 25), GUESS, ""),
         ("video01.txt", range(1475, -1, -25), GUESS[::-1], ""),
         ("video01.txt", range(60), GUESS, "second\tphase\n"),
@@ -139,6 +147,36 @@ def test_each_dataset_is_scored_in_its_own_numbering(score, dataset, name, first
     assert scores["strict"]["per_phase"]["Preparation"]["recall"]["mean"] == pytest.approx(250 / 3)
     write(f"guess/{name}", np.arange(60) + 1 - first, GUESS + first)
     assert f"guess/{name}, line" in score(dataset=dataset, truth="own")
+
+
+@pytest.mark.parametrize("truth", ["start,label\n0,A\n20,B", "start,end,label\n0,20,A\n20,60,B"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("start,end,label\n0,20,A\n20,30,B\n30,60,A", 50),
+        ("start_frame,end_frame,label\n0,100,A\n100,150,B\n150,300,A", 50),
+        ("".join(f"{n},{'B' if 100 <= n < 150 else 'A'}\n" for n in range(300)), 50),
+        ("".join(f"{n},{'B' if 20 <= n < 30 else 'A'}\n" for n in range(60)), 50),
+        ("".join(f"{n},A\n" for n in range(21)), "cut off"),
+        ("".join(f"{n},A\n" for n in range(120)), "the predictions last 120 s"),
+    ],
+    ids=["spans", "frame spans", "frames", "seconds", "short", "2 fps"],
+)
+def test_your_own_files_are_read_beside_their_video(score, truth, text, expected):
+    for name, contents in {
+        "own/labels/a.csv": truth,
+        "own/videos/a.mp4": "",
+        "guess/a.csv": text,
+    }.items():
+        Path(name).parent.mkdir(parents=True)
+        Path(name).write_text(contents)
+    write_painted_video(Path("own/videos/a.mp4"), even_times(5, 60))
+    found = score(dataset="custom", truth="own")
+    assert (
+        expected in found
+        if isinstance(expected, str)
+        else found["strict"]["accuracy"]["mean"] == expected
+    )
 
 
 def test_the_tables_name_every_phase_and_video(score, capsys):

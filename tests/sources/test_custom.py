@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from mmsurg import UserError
 from mmsurg.sources import open_pictures, open_source, read_dataset, resolve_split
+from mmsurg.sources.check import check_dataset
 from mmsurg.sources.label_files import read_track
 from tests.helpers import even_times, write_painted_video
 
@@ -46,6 +47,11 @@ def put_video(times, name="case1.mp4", **options):
         "label\tfrom (mm:ss)\tto (mm:ss)\tnotes\nAccess\t0:00\t0:02\tx\n"
         "Résection totale\t0:03\t0:05\t\naccess\t0:05\t0:06\t\n",
         "start_ms,end_ms,label\n0,2000,Access\n3000,5000,Résection totale\n5000,6000,Access\n",
+        "start,duration,label\n0,2,Access\n3,2,Résection totale\n5,1,Access\n",
+        "start (minute),end (minute),label\n0,0.03,Access\n0.04,0.08,Résection totale\n"
+        "0.08,0.1,Access\n",
+        '"","id","start","end","phase","name","notes"\n"1",7,0,2,"Access","Smith","a; b"\n'
+        '"2",8,3,5,"Résection totale","Smith","c; d"\n"3",9,5,6,"Access","Jones","e; f"\n',
         "start,label\n0,Access\n2,-\n3,Résection totale\n5,Access\n",
         "frame,label\n0,Access\n1,Access\n3,Résection totale\n4,résection_totale\n5,Access\n",
         "1,Access\n2,Access\n3,\n4,Résection totale\n5,Résection totale\n6,Access\n",
@@ -77,6 +83,8 @@ def test_every_way_of_writing_the_labels_gives_the_same(text, has_list):
         ("0,4,Dissection\n4,8,Disection\n", "line 2: unknown label 'Disection'"),
         ("0,4,Dissection\n4,8,3\n", "line 2: unknown label '3'"),
         ("start,end,label\n#REF!,4,a\n", "line 2: '#REF!' is no time"),
+        ("start (days),label\n0,a\n", "line 2: the unit of 'start .days.' is unknown"),
+        ("start,end,phase,label\n0,1,a,x\n1,2,a,y\n", "line 2: the columns phase, label differ"),
         ("Frame\n0\n1\n", "line 1: a single column"),
         ("start,end,label\n", "has no rows"),
         ("", "has no rows"),
@@ -104,7 +112,7 @@ def test_a_second_takes_the_row_that_holds_its_start(rows):
     for gap, length, label in rows:
         spans.append((end + gap, end := end + gap + length, label))
     file = put("a.csv", "".join(f"{a / 10},{b / 10},{label}\n" for a, b, label in spans[::-1]))
-    parsed, seconds = read_track(file), np.arange(end // 10 + 2)
+    parsed, seconds = read_track(file, "phase"), np.arange(end // 10 + 2)
     expected = [next((c for a, b, c in spans if a <= 10 * t < b), -1) for t in seconds]
     assert parsed.values_at(parsed.class_ids(list("xyz")), seconds).tolist() == expected
 
@@ -152,6 +160,7 @@ def test_a_label_for_each_frame_follows_the_videos_own_clock(times):
         ("0,0.1,a\n0.1,0.33,b", True),
         ("0,1,a\n1,20,-1", False),
         ("start,label\n0,a\n3,b", False),
+        ("time,label\n00:00:00,a\n00:00:05,b", False),
     ],
 )
 def test_labels_may_outlast_the_video_by_two_seconds(text, is_refused):
@@ -171,6 +180,17 @@ def test_a_recording_is_known_by_its_contents():
     shutil.copy(put_video(even_times(5, 2), "a.mp4"), "root/videos/B.MP4")
     put_video(even_times(5, 2), "c.mp4", first_number=99)
     a, b, c = (surgery.digest for surgery in read_dataset("custom", "root").values())
+    assert a == b != c
+    Path("mine.json").write_text('{"train": ["a", "c"], "test": ["b"]}')
+    assert "the same recording" in check_dataset("custom", "root", split="mine.json").problems[0]
+
+
+def test_the_patient_is_the_column_so_named_and_long_numbers_stay_apart():
+    for name in "abc":
+        put(f"labels/{name}.csv", "0,2,x")
+    rows = "7,50,a,202400000001\n8,51,b,202400000001\n9,50,c,202400000002\n"
+    put("patients.csv", f"case_id,patient_age,video,patient_id\n{rows}")
+    a, b, c = map(open_source("custom", "root").patient_of, "abc")
     assert a == b != c
 
 
