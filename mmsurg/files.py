@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, wraps
 from pathlib import Path
@@ -73,6 +73,17 @@ def digest_of(value: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sampled_digest(files: Sequence[Path]) -> str:
+    """Tells recordings apart from a few pieces of their files, without reading gigabytes."""
+    digest = hashlib.sha256()
+    for share in (0.1, 0.3, 0.5, 0.7, 0.9):
+        file = files[int(share * len(files))]
+        with file.open("rb") as stream:
+            stream.seek(int(share * file.stat().st_size))
+            digest.update(stream.read(1 << 16))
+    return f"{len(files)}-{digest.hexdigest()}"
 
 
 def cached_while_unchanged(parse: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:

@@ -1,8 +1,11 @@
 """The cells of a benchmark: which methods go with which tasks, and the config of each."""
 
 import copy
+import json
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +19,8 @@ from mmsurg.engine.stages import stage_config, stages_of
 from mmsurg.errors import UserError, listing
 from mmsurg.evaluation.results import RESULTS_FILE
 from mmsurg.files import digest_of, file_digest
-from mmsurg.sources import SOURCES, open_source, resolve_split, source_class
-from mmsurg.sources.layout import child
+from mmsurg.sources import SOURCES, open_source, read_surgeries, resolve_split, source_class
+from mmsurg.sources.layout import child, visible
 
 _DATASETS = ("cholect50", "grasp", "multibypass140_strasbourg", "multibypass140_bern")
 GROUPS = {
@@ -34,6 +37,7 @@ CLIP_METHODS = (
     *("surgenetxl", "surgfutr_lite", "surgfutr_s", "surgfutr_ts", "forecaster"),
 )
 FORECASTER = "forecaster"
+_MODEL_ZOO = "https://download.openmmlab.com/"
 _FOR_CLIPS_ONLY = ("data.num_frames", "data.clip_sampler", "data.track", "data.protocol", "method")
 # Each one's title, and the start of its configs' names in hid_ssm/.
 PHASE_METHODS = {
@@ -52,19 +56,19 @@ class BenchmarkCell:
     method: str
     seed: int
     title: str
-    saw_unlabelled: Any
+    saw_unlabelled: Mapping[str, Sequence[Any]] | None
     cfg: Config
 
     def results_file(self, out: Path) -> Path:
-        """Named by the settings and labels, so that results of others are never taken for it."""
+        """Named by the settings and data, so that results of others are never taken for it."""
         tasks = lookup(self.cfg, "test_evaluator.tasks", {})
         protocol = tasks.get("", self.cfg.data).get("protocol", "standard")
-        name = f"seed{self.seed}-{digest_of(_inputs(self.cfg))[:12]}"
+        name = f"{digest_of(_inputs(self.cfg))[:12]}/seed{self.seed}"
         return out / "results" / f"{self.task}-{protocol}" / self.method / name / RESULTS_FILE
 
     def saw(self) -> frozenset[str] | None:
         """The task's videos that the first weights saw without labels, or None if unknown."""
-        if not isinstance(self.saw_unlabelled, Mapping):
+        if self.saw_unlabelled is None:
             return None
         operations = set()
         for name, ids in self.saw_unlabelled.items():
@@ -74,7 +78,7 @@ class BenchmarkCell:
         return frozenset(v for v in own.label_files if own.identity(None, v) in operations)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Benchmark:
     """`options` apply to every cell. `data` is the folder of datasets, if not $MMSURG_DATA."""
 
@@ -85,9 +89,20 @@ class Benchmark:
     data: str | Path | None = None
     options: Mapping[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        self.protocol = (self.options or {}).get("data.protocol", self.protocol)
+        for kind, given in (("methods", self.methods), ("tasks", self.tasks)):
+            if len({Path(name).stem for name in given}) < len({*given}):
+                raise UserError(f"Two {kind} have the same file name. Rename one.")
+        known = {*CLIP_METHODS, *PHASE_METHODS, *(Path(method).stem for method in self.methods)}
+        named = {key.split(".")[1] for key in self.options or {} if key.startswith("methods.")}
+        if unknown := named - known:
+            raise UserError(f"There are options for {listing(unknown)}, which is no method here.")
+
     def cells(self) -> tuple[list[BenchmarkCell], list[str]]:
         """The cells, and notes on a group's tasks whose dataset is not there."""
         cells, notes = list[BenchmarkCell](), []
+        _data_digest.cache_clear()
         for task, is_named in self._tasks():
             try:
                 open_source(*self._dataset(task))
@@ -105,9 +120,9 @@ class Benchmark:
             raise UserError("\n".join([*notes, "No method has a task to run on. Correct them."]))
         if len({(c.method, c.title) for c in cells}) > len({c.title for c in cells}):
             raise UserError("Two methods have the same title. Give each config its own `title`.")
-        names = [Path(method).stem for method in dict.fromkeys(self.methods)]
-        if len({*names}) < len(names):
-            raise UserError("Two methods have the same file name. Rename one.")
+        used = {cell.method for cell in cells}
+        if idle := [method for method in self.methods if Path(method).stem not in used]:
+            notes.append(f"None of the tasks is one for {listing(idle)}.")
         return cells, notes
 
     def _tasks(self) -> Iterator[tuple[str, bool]]:
@@ -132,6 +147,7 @@ class Benchmark:
             title, prefix = PHASE_METHODS.get(method, (stem, None))
             files = [shipped_configs() / "hid_ssm" / f"{prefix}_{d}.py" for d in (name, "cholec80")]
             file = next(file for file in files if file.is_file()) if prefix else Path(method)
+            options.pop("data.protocol", None)
             cfg = about = load_config(file, options | own | {"data.name": name})
         elif _is_forecaster(method):
             clips = read_config(_task_file(task), options | {"data.protocol": self.protocol})
@@ -148,7 +164,7 @@ class Benchmark:
             title = stem
             if data_task(cfg)["name"] == "state_change":
                 cfg = _state_change_model(cfg)
-        saw = about.get("saw_unlabelled", _undeclared(about))
+        saw = _saw_unlabelled(about)
         return BenchmarkCell(Path(task).stem, stem, seed, about.get("title", title), saw, cfg)
 
 
@@ -199,13 +215,20 @@ def _forecaster(method: str, clips: Config, options: Mapping[str, Any]) -> Confi
     return cfg
 
 
-def _undeclared(cfg: Config) -> Any:
-    """Weights from a file may have seen anything. timm's named weights are taken to be general."""
-    sources = (
-        value for name, value in flatten(cfg.model) if name.endswith(("pretrained", "checkpoint"))
-    )
-    is_foreign = any(isinstance(source, str) for source in sources)
-    return "unknown" if is_foreign or lookup(cfg, "data.features", None) else {}
+def _saw_unlabelled(cfg: Config) -> dict[str, list[Any]] | None:
+    """As declared. Undeclared files may have seen anything, but not timm's or Kinetics'."""
+    declared = cfg.get("saw_unlabelled")
+    if declared is None:
+        sources = (
+            v for name, v in flatten(cfg.model) if name.endswith(("pretrained", "checkpoint"))
+        )
+        is_foreign = any(isinstance(s, str) and not s.startswith(_MODEL_ZOO) for s in sources)
+        return None if is_foreign or lookup(cfg, "data.features", None) else {}
+    if declared == "unknown":
+        return None
+    if not isinstance(declared, Mapping) or not declared.keys() <= SOURCES.keys() - {"custom"}:
+        raise UserError('saw_unlabelled must be "unknown", or like dict(cholec80=[1, 2]).')
+    return {k: list(v) if isinstance(v, list | tuple) else [v] for k, v in declared.items()}
 
 
 def _state_change_model(cfg: Config) -> Config:
@@ -221,17 +244,33 @@ def _state_change_model(cfg: Config) -> Config:
 
 
 def _inputs(cfg: Config) -> list[Any]:
-    source = open_source(cfg.data["name"], cfg.data.get("root"))
-    split = resolve_split(source, cfg.data.get("split"), cfg.data.get("protocol", "standard"))
-    files = {file for ids in split.values() for v in ids for file in source.files_of(v)}
-    inputs: list[Any] = [effective_settings(cfg), split, sorted(map(file_digest, files))]
+    """All that a cell's results depend on, but for its seed."""
+    data, settings = cfg.data, effective_settings(cfg)
+    settings.pop("randomness.seed", None)
+    where = [data.get(key) for key in ("name", "root", "videos", "split", "protocol", "features")]
+    inputs: list[Any] = [settings, _data_digest(json.dumps(where, default=str))]
     inputs += [lookup(cfg, "test_dataloader.dataset", None), cfg.get("test_evaluator")]
-    if features := cfg.data.get("features"):
-        inputs.append(sorted(map(file_digest, Path(features).expanduser().glob("*.npy"))))
     for name, stage in stages_of(cfg).items():
         given = stage.get("checkpoint")
         inputs.append(_file_digest(given) if given else _inputs(stage_config(cfg, name)))
     return [*inputs, _file_digest(cfg.get("given_checkpoint"))]
+
+
+@cache
+def _data_digest(where: str) -> str:
+    """Of the split, the labels, and the sizes of the pictures. Many cells share it."""
+    name, root, videos, split, protocol, features = json.loads(where)
+    source = open_source(name, root)
+    subsets = resolve_split(source, split, protocol or "standard")
+    surgeries = read_surgeries(source, [v for ids in subsets.values() for v in ids], videos)
+    if features:
+        files = sorted(Path(features).expanduser().glob("*.npy"))
+        pictures: list[Any] = [file_digest(file) for file in files]
+    else:
+        places = (p for s in surgeries.values() for p in (s.video, s.images) if p and p.exists())
+        pictures = [sum(f.stat().st_size for f in visible(p) or [p]) for p in places]
+    labels = [zlib.crc32(t.tobytes()) for s in surgeries.values() for t in s.labels.values()]
+    return digest_of([subsets, labels, pictures])
 
 
 def _file_digest(location: str | None) -> str | None:

@@ -62,6 +62,10 @@ def _read_run(run: str) -> list[Results]:
         files += found
     tests = [Results.read(file) for file in sorted(files, key=lambda file: file.stat().st_mtime)]
     if len({(test.about.get("model"), str(_question(test))) for test in tests}) > 1:
-        raise UserError(f"{run} holds tests of several models or tasks. Name the folder of one.")
+        folders = listing(sorted({file.parents[1] for file in files}), 6)
+        raise UserError(
+            f"{run} holds tests of several models, settings or tasks. Name the folder of one, "
+            f"among {folders}."
+        )
     latest = {test.about.get("seed"): test for test in tests}
     return [latest[seed].as_scored() for seed in sorted(latest, key=str)]

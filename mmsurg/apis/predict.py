@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mmsurg.errors import UserError, listing
-from mmsurg.files import read_json
+from mmsurg.files import read_json, sampled_digest
 from mmsurg.media.images import IMAGE_NAME
 from mmsurg.prediction.extras import read_truth, take_pictures
 from mmsurg.prediction.predictor import Predictor, open_recording
 from mmsurg.prediction.report import write_report
 from mmsurg.prediction.timeline_files import write_csv, write_subtitles, write_timeline
+from mmsurg.sources import source_class
 from mmsurg.sources.layout import VIDEO_SUFFIXES, visible
 from mmsurg.sources.tables import TABLE_SUFFIXES
 
@@ -47,13 +48,13 @@ def predict_files(
     for path, name in zip(paths, _output_names(list(paths)), strict=True):
         files = [folder / f"{name}{suffix}" for suffix in SUFFIXES]
         try:
-            _require_ours(files, path)
             source = open_recording(path)
-            label_file = _label_file(truths, path) if truths else None
+            _require_ours(files, digest := sampled_digest(source.files()))
+            label_file = _label_file(truths, path, predictor.task["dataset"]) if truths else None
             truth = read_truth(label_file, predictor.task, source) if label_file else None
             prediction = predictor.predict(source, progress=True)
             shown = take_pictures(predictor, source, prediction) if pictures else ()
-            write_timeline(files[1], prediction, path.absolute().name)
+            write_timeline(files[1], prediction, path.absolute().name, digest)
             write_csv(files[0], prediction)
             write_subtitles(files[2], prediction)
             write_report(files[3], prediction, path, truth=truth, pictures=shown)
@@ -86,20 +87,21 @@ def _output_names(paths: Sequence[Path]) -> list[str]:
     return names
 
 
-def _require_ours(files: Sequence[Path], recording: Path) -> None:
-    """Earlier results for this recording are replaced, but a user's own case01.csv is not."""
-    if not (present := [file for file in files if file.exists()]):
-        return
+def _require_ours(files: Sequence[Path], digest: str) -> None:
+    """Earlier results for this recording are replaced, but not a namesake's or the user's files."""
     about = read_json(files[1]) if files[1].is_file() else None
-    is_ours = isinstance(about, dict) and about.keys() >= {"format", "segments"}
-    if not is_ours or (about or {}).get("video") != recording.absolute().name:
+    is_same = isinstance(about, dict) and about.get("digest") == digest
+    if not is_same and (present := [file for file in files if file.exists()]):
         raise UserError(f"This would overwrite {listing(present)}. Name another folder (--out).")
 
 
-def _label_file(labels: Path, recording: Path) -> Path | None:
+def _label_file(labels: Path, recording: Path, dataset: str) -> Path | None:
     if labels.is_file():
         return labels
-    stem = (recording.resolve().name if recording.is_dir() else recording.stem).lower()
-    names = (stem, f"{stem}-phase", f"{stem}_annotation_phase", f"label_{stem}")
-    tables = (file for file in visible(labels) if file.suffix.lower() in TABLE_SUFFIXES)
-    return next((file for file in tables if file.stem.lower() in names), None)
+    # A public dataset spells a video's id in several ways.
+    as_id = str if dataset == "custom" else source_class(dataset)(labels).normalise_id
+    stem = recording.resolve().name if recording.is_dir() else recording.stem
+    names = {as_id(stem).lower(), f"{stem}-phase".lower(), f"{stem}_annotation_phase".lower()}
+    files = (f for f in visible(labels) if f.suffix.lower() in (*TABLE_SUFFIXES, ".json"))
+    files = (f for f in files if f.suffix.lower() != ".json" or dataset != "custom")
+    return next((file for file in files if as_id(file.stem).lower() in names), None)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mmengine.dist import is_main_process
+from mmengine.dist import is_distributed, is_main_process
 from mmengine.logging import print_log
 
 from mmsurg.apis.benchmark_cells import Benchmark, BenchmarkCell
@@ -64,8 +64,12 @@ def run_benchmark(
             try:
                 if file := _ensure_results(cell, name, out, wait=wait, quiet=quiet):
                     files[index] = file
-            except UserError as error:
-                report.problems.append(f"{name}: {error}")
+            except Exception as error:
+                # Another error may be this rank's alone, and the others would wait for it.
+                if is_distributed() and not isinstance(error, UserError):
+                    raise
+                kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
+                report.problems.append(f"{name}: {kind}{error}")
                 print_log(report.problems[-1], "current")
     if is_main_process():
         _write_tables(report, [(cells[index], files[index]) for index in sorted(files)], benchmark)

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("checkpoint")
     add("inputs", nargs="+", metavar="INPUT", help="a video, or a folder of videos or 1 fps images")
-    add("--out", default="predictions", help="the folder for the results (default: %(default)s)")
+    add("--out", help="the folder for the results (default: predictions)")
     add("--labels", help="a label file, or a folder of them, for the truth in the report")
     add("--pictures", action="store_true", help="put frames, which may show people, in the report")
     add(
@@ -32,13 +32,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if args.live and len(args.inputs) > 1:
         raise UserError("--live follows one source. Start it once for each.")
+    if args.live and (args.out or args.labels or args.pictures):
+        raise UserError("--live only prints JSON lines. Leave out --out, --labels and --pictures.")
     if not args.live and any("://" in text for text in args.inputs):
         raise UserError("An address is followed as it plays. Add --live.")
     predictor = Predictor.from_checkpoint(args.checkpoint, device=args.device, dtype=args.dtype)
     if args.live:
         return _print_lines(predictor, args.inputs[0], args.wait)
     options, failures = {"labels": args.labels, "pictures": args.pictures}, 0
-    for outcome in predict_files(predictor, args.inputs, args.out, **options):
+    for outcome in predict_files(predictor, args.inputs, args.out or "predictions", **options):
         if outcome.error:
             failures += 1
             print(f"Error: {outcome.error}", file=sys.stderr)

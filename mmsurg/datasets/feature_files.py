@@ -42,6 +42,9 @@ class FeatureFile:
     def seconds(self) -> np.ndarray:
         return self._seconds
 
+    def files(self) -> list[Path]:
+        return [self.path]
+
     def read(self) -> np.ndarray:
         """float32 [len(seconds), channels]."""
         return self._all()[self._seconds]

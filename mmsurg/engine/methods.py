@@ -1,7 +1,7 @@
 """Putting a method's config together with a task's.
 
-A task names its `method`, which brings the model and any pretraining stage. The task's own
-settings, and so the user's options, win over the method's.
+A task names its `method`, which brings the model and any pretraining stage. The method's
+settings win over those in the task's file, and the user's options win over both.
 """
 
 import copy
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mmengine import Config
 
-from mmsurg.engine.settings import lookup, read_config
+from mmsurg.engine.settings import MISSING, flatten, lookup, read_config
 from mmsurg.errors import UserError, listing
 from mmsurg.sources.layout import child
 
@@ -35,7 +35,10 @@ def with_method(cfg: Config) -> Config:
     whole = read_config(file)
     if "model" not in whole:
         raise UserError(f"{file} has no model. See docs/sfpbench.md for what a method needs.")
+    own, as_written = dict(flatten(whole.to_dict())), read_config(cfg.filename)
+    kept = {k: v for k, v in own.items() if lookup(cfg, k) == lookup(as_written, k) is not MISSING}
     whole.merge_from_dict(copy.deepcopy(cfg.to_dict()), allow_list_keys=False)
+    whole.merge_from_dict(kept, allow_list_keys=False)
     whole.merge_from_dict(lookup(cfg, "methods", {}).get(file.stem, {}), allow_list_keys=False)
     whole = Config(whole.to_dict() | {"method_name": file.stem}, filename=cfg.filename)
     if stage := lookup(whole, f"stages.{PRETRAINING}", None):

@@ -31,6 +31,7 @@ _WITHOUT_EFFECT = (
         for name in ("root", "videos", "cache", "features", "split", "split.*")
     ),
 )
+_NOT_OF_RECIPE = ("randomness.seed", "load_from")
 
 
 def weight_sources(cfg: Config) -> dict[str, str]:
@@ -49,6 +50,13 @@ def weight_sources(cfg: Config) -> dict[str, str]:
 def run_key(cfg: Config, datasets: Iterable[Any], stages: Mapping[str, Checkpoint]) -> str:
     parents = {name: stage.digest for name, stage in stages.items()}
     return digest_of([effective_settings(cfg), [data.digest for data in datasets], parents])[:12]
+
+
+def recipe(cfg: Config) -> str:
+    """Equal for runs that differ only in their seed."""
+    own = {k: v for k, v in effective_settings(cfg).items() if k not in _NOT_OF_RECIPE}
+    stages = {name: stage.get("options") for name, stage in (cfg.get("stages") or {}).items()}
+    return digest_of([own, stages])[:12]
 
 
 def effective_settings(cfg: Config) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from mmsurg.engine.hooks import ModelHook
 from mmsurg.engine.methods import with_method
 from mmsurg.engine.ranks import holding, on_main
 from mmsurg.engine.run_folder import RunFolder
-from mmsurg.engine.run_key import run_key
+from mmsurg.engine.run_key import recipe, run_key
 from mmsurg.engine.schedule import WarmupCosineLR
 from mmsurg.engine.settings import (
     data_task,
@@ -147,6 +147,7 @@ class SurgRunner(Runner):
         self._record = make_record(
             model_settings(cfg), used["train"], used.get("val"), stages, ancestors
         )
+        self._record["recipe"] = on_main(lambda: recipe(cfg))
         # A resumed run may have had other settings, so only a stage can vouch for its key.
         if self._key is None and resumed is None:
             self._key = on_main(lambda: run_key(cfg, used.values(), stages))
@@ -183,7 +184,7 @@ class SurgRunner(Runner):
         saved = checkpoint.contents.get("meta", {}) if checkpoint else {}
         about = {
             "seed": saved.get("seed", self.seed),
-            "model": digest_of(record.get("model"))[:12],
+            "model": record.get("recipe") or digest_of(record.get("model"))[:12],
             "blind": record.get("blind", {}),
             "left_out": dataset.left_out,
             "is_phantom": phantom_series(dataset.source.root) is not None,

@@ -26,7 +26,10 @@ def shown_name(source: str) -> str:
     if not _ADDRESS.match(source):
         return "standard input" if source == "-" else Path(source).name
     scheme, _, rest = source.partition("://")
-    return f"{scheme}://{re.split('[/?#]', rest.rpartition('@')[2])[0]}"
+    authority = re.split("[/?#]", rest)[0]
+    # With an @ further on, there is no telling where a password ends.
+    host = "..." if "@" in rest[len(authority) :] else authority.rpartition("@")[2]
+    return f"{scheme}://{host}"
 
 
 def follow(source: str, *, patience: float = 10) -> Iterator[tuple[float, np.ndarray]]:

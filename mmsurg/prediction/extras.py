@@ -1,6 +1,7 @@
 """What a report shows beside the answers: the truth, and pictures."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 import torch
 
+from mmsurg.errors import UserError
 from mmsurg.media import Frames
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.predictor import Predictor, Recording
@@ -23,6 +25,8 @@ _PICTURES, _PICTURE_WIDTH = 8, 256
 
 def read_truth(file: Path, task: Mapping[str, Any], source: Recording) -> np.ndarray:
     """The class of the model's track at each second, from a label file."""
+    if file.suffix.lower() == ".json":
+        return _from_dataset(file, task)
     rows, reader = read_track(file, task["track"]), source_class(task["dataset"])
     ids = rows.class_ids(task["classes"], reader.first_class)
     if isinstance(source, Frames) and source.kind == "video":
@@ -37,6 +41,19 @@ def read_truth(file: Path, task: Mapping[str, Any], source: Recording) -> np.nda
             f"the labels last {len(truth)} s, and the video {source.duration:.0f}. Give its own.",
         )
     return truth
+
+
+def _from_dataset(file: Path, task: Mapping[str, Any]) -> np.ndarray:
+    for root in file.absolute().parents[:4]:
+        with suppress(UserError):
+            source = source_class(task["dataset"])(root)
+            ids = [key for key, own in source.label_files.items() if own.samefile(file)]
+            if len(ids) == 1 and (labels := source.read(ids[0]).track(task["track"])).ndim == 1:
+                return labels
+    raise UserError(
+        f"{file}: not one video's {task['dataset']} labels with one {task['track']} for each "
+        "second. Give a table of start,end,label rows, or leave --labels out."
+    )
 
 
 def take_pictures(predictor: Predictor, source: Recording, prediction: Prediction) -> list[Picture]:

@@ -38,11 +38,12 @@ def write_csv(path: Path, prediction: Prediction) -> None:
             writer.writerow([second, clock(second), *labels, *_rounded(numbers)])
 
 
-def write_timeline(path: Path, prediction: Prediction, name: str) -> None:
+def write_timeline(path: Path, prediction: Prediction, name: str, digest: str) -> None:
     """Written second by second, since hours of a forecaster's answers are millions of numbers."""
     about = {
         "format": FORMAT_VERSION,
         "video": name,
+        "digest": digest,
         "task": prediction.task,
         "classes": prediction.classes,
         "notes": list(prediction.notes),

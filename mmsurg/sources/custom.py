@@ -1,6 +1,5 @@
 """A user's own videos and labels. docs/custom.md gives the layout."""
 
-import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from mmsurg.errors import UserError, listing
-from mmsurg.files import digest_of
+from mmsurg.files import digest_of, sampled_digest
 from mmsurg.media import Frames, ImageFolder, VideoFile
 from mmsurg.sources.alignment import first_frame, labels_per_second
 from mmsurg.sources.custom_classes import class_list, classes_of
@@ -24,7 +23,6 @@ from mmsurg.sources.tables import TABLE_SUFFIXES
 
 _FOLD = re.compile(r"fold([1-9]\d*)(?:of(\d+))?")
 _NOT_LABELS = ("patients", "classes", "readme")
-_SAMPLE_BYTES = 1 << 16
 
 
 def _id_key(text: str) -> str:
@@ -97,9 +95,6 @@ class Custom(Source):
     def find_label_files(self) -> dict[str, Path]:
         return {video_id: next(iter(files.values())) for video_id, files in self._files.items()}
 
-    def files_of(self, video_id: str) -> list[Path]:
-        return list(self._files.get(video_id, {}).values())
-
     def patient_of(self, video_id: str) -> str:
         return self._patients.get(video_id, video_id)
 
@@ -140,7 +135,12 @@ class Custom(Source):
         labels = {track: np.full(len(found[longest]), -1) for track in self.classes}
         for track, values in found.items():
             labels[track][: len(values)] = values
-        content = _content_digest(pictures) or digest_of([video_id, found[longest].tolist()])
+        # By its contents, it is known under another name, and two hospitals' case01 stay apart.
+        content = (
+            sampled_digest(pictures.files())
+            if pictures
+            else digest_of([video_id, found[longest].tolist()])
+        )
         return Surgery(
             id=video_id,
             labels=labels,
@@ -185,16 +185,3 @@ class Custom(Source):
         if video.is_file():
             return VideoFile(video)
         return ImageFolder(images, first_number=None) if images.is_dir() else None
-
-
-def _content_digest(pictures: Frames | None) -> str | None:
-    """Knows a recording again under another name, and tells two hospitals' case01 apart."""
-    if pictures is None:
-        return None
-    files, digest = pictures.files(), hashlib.sha256()
-    for share in (0.1, 0.3, 0.5, 0.7, 0.9):
-        file = files[int(share * len(files))]
-        with file.open("rb") as stream:
-            stream.seek(int(share * file.stat().st_size))
-            digest.update(stream.read(_SAMPLE_BYTES))
-    return f"{len(files)}-{digest.hexdigest()}"

@@ -51,10 +51,6 @@ class Source(ABC):
     def label_files(self) -> dict[str, Path]:
         return self.find_label_files()
 
-    def files_of(self, video_id: str) -> list[Path]:
-        """The files that label a video."""
-        return [self.label_files[video_id]] if video_id in self.label_files else []
-
     def track_classes(self, track: str) -> list[str]:
         if track not in self.classes:
             raise UserError(

@@ -10,7 +10,16 @@ import timm
 import torch
 
 from mmsurg import UserError
-from mmsurg.apis import Benchmark, evaluate, list_work, load_config, run_benchmark, sfpbench, train
+from mmsurg.apis import (
+    Benchmark,
+    compare,
+    evaluate,
+    list_work,
+    load_config,
+    run_benchmark,
+    sfpbench,
+    train,
+)
 from mmsurg.apis.benchmark_cells import CLIP_METHODS, GROUPS
 from mmsurg.cli import main
 from mmsurg.engine import Checkpoint, SurgRunner
@@ -271,6 +280,40 @@ def test_the_command_makes_phase_tables_and_compares_their_runs(capsys):
     runs = sorted(map(str, Path("work_dirs/sfpbench/results").glob("*/*")))
     assert main(["compare", *runs, "--json"]) == 0
     assert len(json.loads(capsys.readouterr().out)["rows"]) == 3
+
+
+def test_a_methods_settings_win_over_the_tasks_and_undeclared_weights_are_unknown():
+    Path("mine.py").write_text(
+        f'_base_ = "{REPO}/configs/_base_/methods/timm.py"\n'
+        "data = dict(size=96)\ntrain_cfg = dict(max_epochs=7)\n"
+    )
+    options = {"train_cfg.max_epochs": 9, "data.protocol": "published"}
+    for weights_file, saw in ((True, frozenset()), ("w.pth", None)):
+        options["model.backbone.pretrained"] = weights_file
+        (cell,), notes = Benchmark(
+            ["mine.py", "tecno"], ["rsd_grasp"], [0], options=options
+        ).cells()
+        assert (cell.cfg.data.size, cell.cfg.train_cfg.max_epochs, cell.saw()) == (96, 9, saw)
+        assert cell.cfg.data.protocol == "published" and "tecno" in notes[0]
+    shipped = Benchmark(["surgfutr_ts", "dino", "endovit"], ["rsd_cholect50"], [0]).cells()[0]
+    assert [cell.saw() and "VID06" in cell.saw() for cell in shipped] == [frozenset(), True, None]
+
+
+def test_other_settings_or_pictures_are_never_taken_for_the_same_run():
+    write_phantom("grasp", "own/grasp", videos=3, seconds=30, height=16)
+
+    def benchmark(seed, **changes):
+        options = options_for("videomae_random") | changes
+        return Benchmark(["videomae_random"], ["rsd_grasp"], [seed], data="own", options=options)
+
+    for own in (benchmark(0), benchmark(1), benchmark(2, **{"optim_wrapper.optimizer.lr": 0.5})):
+        run_benchmark(own, "out")
+    folders = sorted(Path("out/results").glob("*/*/*"), key=lambda f: len(list(f.iterdir())))
+    assert "Seeds: 1 of" in compare(folders).notes[2] and ", 2 of" in compare(folders).notes[2]
+    with pytest.raises(UserError, match="several models, settings or tasks"):
+        compare([folders[0], folders[0].parent])
+    next(Path("own/grasp/frames/CASE041").iterdir()).unlink()
+    assert list_work(benchmark(0), "out")[0][0]["state"] == "to do"
 
 
 def test_a_cell_that_fails_loses_no_other(data, capsys):

@@ -78,7 +78,7 @@ def test_sfpbench_scores_it_on_the_clip_models_own_clips(models):
     for task in tasks:
         assert list(report.tables[task].rows)[-2:] == ["Forecaster", "VideoMAEv2 (random)"]
         ours, theirs = map(
-            Results.read, sorted(Path("out/results").glob(f"{task}*/*/*/results.npz"))
+            Results.read, sorted(Path("out/results").glob(f"{task}*/*/*/*/results.npz"))
         )
         assert (ours.time == theirs.time).all() and (ours.target == theirs.target).all()
 

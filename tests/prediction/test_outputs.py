@@ -67,7 +67,7 @@ def test_the_csv_json_and_subtitles_of_a_worked_example():
         "1.0",
     )
 
-    write_timeline(Path("a.json"), forecast(), "a.mp4")
+    write_timeline(Path("a.json"), forecast(), "a.mp4", "")
     timeline = json.loads(Path("a.json").read_text())
     assert timeline["segments"]["phase"] == [
         {"start": 0, "end": 10, "label": NAMES[0]},
@@ -218,7 +218,20 @@ def test_no_message_holds_a_streams_password(models, address, capsys, monkeypatc
             == 1
         )
         assert "hunter2" not in "".join(capsys.readouterr())
-    assert shown_name("rtsp://me:a@b/c@camera:554/key?token=1") == "rtsp://camera:554"
+    assert shown_name("rtsp://me:a@b@camera:554/key?token=1") == "rtsp://camera:554"
+    assert (
+        shown_name("http://me:a/b@camera") == shown_name("http://c?password=p@ss") == "http://..."
+    )
+
+
+def test_a_namesake_overwrites_nothing_and_a_datasets_own_labels_give_the_truth(models):
+    model = models("rsd")
+    labels = f"{model.cfg.data.root}/labels"
+    assert main(["predict", str(model.checkpoint), str(model.video), "--labels", labels]) == 0
+    assert "True phase" in (report := Path("predictions/video06.html").read_text())
+    write_painted_video(Path("video06.mp4"), even_times(25, 2))
+    assert main(["predict", str(model.checkpoint), "video06.mp4"]) == 1
+    assert Path("predictions/video06.html").read_text() == report
 
 
 def test_clusters_reach_the_visualizer_tensorboard_and_the_report(models):
