@@ -110,7 +110,7 @@ class SSMBlock(nn.Module):
 
     def step(self, u: Tensor, recent: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A causal block's next output for `u` [1, 1, width], and its next state."""
-        gate, mixed, dt = self.in_proj(self.pre_norm(u)).float().view(-1).split(self.sizes)
+        gate, mixed, dt = _times(self.in_proj, self.pre_norm(u)).split(self.sizes)
         conv: Any = self.conv1d
         window = torch.cat([recent, mixed[None]])
         mixed = F.silu((window * conv.weight[:, 0].T).sum(0) + conv.bias)
@@ -118,7 +118,7 @@ class SSMBlock(nn.Module):
         x, dt, A = x.view(self.heads, -1), F.softplus(dt + self.dt_bias), -self.A_log.exp()
         y, state = scan_step(x, dt, A, B, C, state, exact_hold=self.exact_hold)
         gated = y.addcmul(x, self.D[:, None]).view(-1) * F.silu(gate)
-        return u + self.out_proj(self.norm(gated)), window[1:], state
+        return u + _times(self.out_proj, self.norm(gated)), window[1:], state
 
     def timescales(self, u: Tensor) -> Tensor:
         """Eq. 6's timescale [b, T, heads], in the forward direction."""
@@ -210,6 +210,11 @@ class SSMBlock(nn.Module):
         gated = y.flatten(2) * F.silu(tile.gate)
         normed = F.rms_norm(gated, [self.inner], eps=NORM_EPSILON)
         return F.linear(normed, self.out_proj.weight * self.norm.weight), carry
+
+
+def _times(layer: nn.Linear, x: Tensor) -> Tensor:
+    """For one vector, in the weights' precision: a step's time is that of reading them."""
+    return layer(x.view(1, -1).to(layer.weight.dtype)).float().view(-1)
 
 
 def _called(function: Callable[..., Any], *arguments: Any) -> Any:

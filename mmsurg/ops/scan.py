@@ -56,8 +56,8 @@ def scan_step(
     decay = (dt * A).exp()
     # expm1(z) as tanh(z / 2) (exp(z) + 1), which is as exact and which ONNX has.
     gain = (dt * A / 2).tanh() * (decay + 1) / A if exact_hold else dt
-    state = (state * decay[:, None, None]).addcmul((x * gain[:, None])[..., None], B)
-    return (state * C).sum(-1), state
+    state = (state * decay[:, None, None]).addcmul_((x * gain[:, None])[..., None], B)
+    return state @ C, state
 
 
 def scan_matrix(

@@ -1,6 +1,8 @@
 """A checkpoint, ready for new videos."""
 
+import copy
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +13,18 @@ from tqdm import tqdm
 
 from mmsurg.datasets.feature_files import FeatureFile, by_second
 from mmsurg.engine import Checkpoint
-from mmsurg.engine.encoding import FrameEncoder, inference_dtype, mixed_precision
+from mmsurg.engine.encoding import (
+    FrameEncoder,
+    inference_dtype,
+    mixed_precision,
+    narrow_linear_layers,
+)
 from mmsurg.errors import UserError
 from mmsurg.media import Frames, open_frames
 from mmsurg.media.prefetch import prefetched
 from mmsurg.media.shrink import shrunken
 from mmsurg.media.windows import window_times, windows
+from mmsurg.models import SSMBlock
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.stream import Stream
 from mmsurg.prediction.wiring import ClipAnswers
@@ -85,6 +93,16 @@ class Predictor:
         """A new stream or, given the file that one saved, its continuation."""
         self.require_causal("stream")
         return Stream(self, state)
+
+    @cached_property
+    def stepping_head(self) -> Any:
+        """The head for streams, with its state-space layers' matrices in `dtype`."""
+        if self.dtype == "float32":
+            return self.model.cls_head
+        head = copy.deepcopy(self.model.cls_head)
+        for block in (module for module in head.modules() if isinstance(module, SSMBlock)):
+            narrow_linear_layers(block, self.dtype)
+        return head
 
     def require_causal(self, action: str) -> None:
         if self.clips.sees_future if self.clips else not self.model.cls_head.causal:

@@ -60,7 +60,10 @@ def write_report(
         notes=prediction.notes,
         link=_link(recording, path.parent),
         panels=panels(prediction, truth),
-        ticks=[(100 * second / length, clock(second)) for second in range(0, length, step)],
+        ticks=[
+            (100 * second / length, clock(second))
+            for second in range(0, max(length * 94 // 100, 1), step)
+        ],
         durations=durations(prediction, truth),
         accuracy=_accuracy(prediction, truth),
         has_truth=truth is not None,

@@ -29,8 +29,7 @@ class Stream:
 
     def __init__(self, predictor: "Predictor", state: str | Path | None = None) -> None:
         self.predictor = predictor
-        head = predictor.model.cls_head
-        self._memory = [] if predictor.clips else head.first_state()
+        self._memory = [] if predictor.clips else predictor.stepping_head.first_state()
         # The recent frames, each with the time at which it came.
         self._frames: deque[tuple[float, np.ndarray]] = deque()
         self._next_second = 0
@@ -140,8 +139,6 @@ class Stream:
                     features.to(predictor.device),
                     torch.tensor([second], device=predictor.device),
                 )
-                answers, self._memory = step_answers(
-                    predictor.model.cls_head, *inputs, self._memory
-                )
+                answers, self._memory = step_answers(predictor.stepping_head, *inputs, self._memory)
             rows = {name: value.cpu().numpy() for name, value in answers.items()}
         return Answer(predictor.task, {name: row[0] for name, row in rows.items()}, second)
