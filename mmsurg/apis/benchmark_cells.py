@@ -1,26 +1,23 @@
 """The cells of a benchmark: which methods go with which tasks, and the config of each."""
 
 import copy
-import json
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
+from mmsurg.apis.benchmark_inputs import cell_inputs, data_digest
 from mmsurg.apis.configs import load_config, shipped_configs
 from mmsurg.engine.methods import PRETRAINING, method_file
-from mmsurg.engine.run_key import effective_settings
 from mmsurg.engine.settings import data_task, flatten, lookup, read_config
 from mmsurg.engine.stages import stage_config, stages_of
 from mmsurg.errors import UserError, listing
 from mmsurg.evaluation.results import RESULTS_FILE
-from mmsurg.files import digest_of, file_digest
-from mmsurg.sources import SOURCES, open_source, read_surgeries, resolve_split, source_class
-from mmsurg.sources.layout import child, visible
+from mmsurg.files import digest_of
+from mmsurg.sources import SOURCES, open_source, source_class
+from mmsurg.sources.layout import child
 
 _DATASETS = ("cholect50", "grasp", "multibypass140_strasbourg", "multibypass140_bern")
 GROUPS = {
@@ -63,7 +60,7 @@ class BenchmarkCell:
         """Named by the settings and data, so that results of others are never taken for it."""
         tasks = lookup(self.cfg, "test_evaluator.tasks", {})
         protocol = tasks.get("", self.cfg.data).get("protocol", "standard")
-        name = f"{digest_of(_inputs(self.cfg))[:12]}/seed{self.seed}"
+        name = f"{digest_of(cell_inputs(self.cfg))[:12]}/seed{self.seed}"
         return out / "results" / f"{self.task}-{protocol}" / self.method / name / RESULTS_FILE
 
     def saw(self) -> frozenset[str] | None:
@@ -102,7 +99,7 @@ class Benchmark:
     def cells(self) -> tuple[list[BenchmarkCell], list[str]]:
         """The cells, and notes on a group's tasks whose dataset is not there."""
         cells, notes = list[BenchmarkCell](), []
-        _data_digest.cache_clear()
+        data_digest.cache_clear()
         for task, is_named in self._tasks():
             try:
                 open_source(*self._dataset(task))
@@ -153,11 +150,8 @@ class Benchmark:
             clips = read_config(_task_file(task), options | {"data.protocol": self.protocol})
             if not (forecaster := _forecaster(method, clips, options | own)):
                 return None
-            cfg, about, title = (
-                forecaster,
-                forecaster,
-                "Forecaster" if method == FORECASTER else stem,
-            )
+            cfg = about = forecaster
+            title = "Forecaster" if method == FORECASTER else stem
         else:
             options |= {"method": method, "data.protocol": self.protocol}
             cfg = about = load_config(_task_file(task), options)
@@ -241,38 +235,3 @@ def _state_change_model(cfg: Config) -> Config:
             stage.given_checkpoint = cfg.stages[PRETRAINING].get("checkpoint")
             return stage
     return cfg
-
-
-def _inputs(cfg: Config) -> list[Any]:
-    """All that a cell's results depend on, but for its seed."""
-    data, settings = cfg.data, effective_settings(cfg)
-    settings.pop("randomness.seed", None)
-    where = [data.get(key) for key in ("name", "root", "videos", "split", "protocol", "features")]
-    inputs: list[Any] = [settings, _data_digest(json.dumps(where, default=str))]
-    inputs += [lookup(cfg, "test_dataloader.dataset", None), cfg.get("test_evaluator")]
-    for name, stage in stages_of(cfg).items():
-        given = stage.get("checkpoint")
-        inputs.append(_file_digest(given) if given else _inputs(stage_config(cfg, name)))
-    return [*inputs, _file_digest(cfg.get("given_checkpoint"))]
-
-
-@cache
-def _data_digest(where: str) -> str:
-    """Of the split, the labels, and the sizes of the pictures. Many cells share it."""
-    name, root, videos, split, protocol, features = json.loads(where)
-    source = open_source(name, root)
-    subsets = resolve_split(source, split, protocol or "standard")
-    surgeries = read_surgeries(source, [v for ids in subsets.values() for v in ids], videos)
-    if features:
-        files = sorted(Path(features).expanduser().glob("*.npy"))
-        pictures: list[Any] = [file_digest(file) for file in files]
-    else:
-        places = (p for s in surgeries.values() for p in (s.video, s.images) if p and p.exists())
-        pictures = [sum(f.stat().st_size for f in visible(p) or [p]) for p in places]
-    labels = [zlib.crc32(t.tobytes()) for s in surgeries.values() for t in s.labels.values()]
-    return digest_of([subsets, labels, pictures])
-
-
-def _file_digest(location: str | None) -> str | None:
-    is_file = location and Path(location).expanduser().is_file()
-    return file_digest(Path(str(location)).expanduser()) if is_file else location
