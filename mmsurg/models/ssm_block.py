@@ -12,12 +12,16 @@ from torch.utils.checkpoint import checkpoint
 
 from mmsurg.errors import UserError
 from mmsurg.ops import in_float32, scan_matrix, scan_step, short_conv, ssm_scan
+from mmsurg.ops.heap import return_free_memory
+from mmsurg.ops.recompute import recomputed
 
 # Steps that are worked on at once: few enough for a CPU's cache, and enough to fill a GPU.
 CPU_TILE, GPU_TILE = 2048, 8192
+_TILES_WORTH_TIDYING = 4
 # Both convolutions read 3 steps back, and the contextual one also 3 ahead.
 REACH = 3
 NORM_EPSILON = 1e-5
+_PROJECTION = ("pre_norm", "in_proj", "dt_bias")
 
 
 class Projected(NamedTuple):
@@ -82,7 +86,8 @@ class SSMBlock(nn.Module):
         is_learning = torch.is_grad_enabled()
         size = GPU_TILE if not u.is_cpu else CPU_TILE if is_learning else CPU_TILE // 4
         pieces, nothing = u.split(size, 1), u[:, :0].detach()
-        run = _recomputed if len(pieces) > 1 and is_learning else _called
+        saves_memory = len(pieces) > 1 and is_learning
+        weights = [p for name, p in self.named_parameters() if not name.startswith(_PROJECTION)]
         margined = self._with_margins(segments)
 
         # Without a backward pass to share them with, projections are not worth their memory.
@@ -92,7 +97,14 @@ class SSMBlock(nn.Module):
             later = pieces[index + 1][:, : self.ahead] if index + 1 < len(pieces) else nothing
             covered = slice(index * size, (index + 1) * size + REACH + self.ahead)
             own = None if margined is None else margined[:, covered]
-            return run(self._project, earlier, pieces[index], later, own)
+            given = (earlier, pieces[index], later, own)
+            if not saves_memory:
+                return self._project(*given)
+            # This form stops short of the matrix products, whose results are kept.
+            return checkpoint(self._project, *given, use_reentrant=False, preserve_rng_state=False)
+
+        def run(work: Callable[..., Any], *given: Any) -> Any:
+            return recomputed(work, weights, *given) if saves_memory else work(*given)
 
         futures, carry = {}, None
         for index in reversed(range(0 if self.causal else len(pieces))):
@@ -101,7 +113,11 @@ class SSMBlock(nn.Module):
         for index, piece in enumerate(pieces):
             change, carry = run(self._finish, tile(index), futures.pop(index, None), carry)
             outputs.append(piece + self.dropout(change))
-        return torch.cat(outputs, 1)
+        result = torch.cat(outputs, 1)
+        if saves_memory and u.is_cpu and len(pieces) > _TILES_WORTH_TIDYING:
+            outputs.clear()
+            return_free_memory()
+        return result
 
     def first_state(self) -> list[Tensor]:
         """For `step`: the convolution's last inputs, and the scan's state."""
@@ -215,11 +231,3 @@ class SSMBlock(nn.Module):
 def _times(layer: nn.Linear, x: Tensor) -> Tensor:
     """For one vector, in the weights' precision: a step's time is that of reading them."""
     return layer(x.view(1, -1).to(layer.weight.dtype)).float().view(-1)
-
-
-def _called(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
-
-
-def _recomputed(function: Callable[..., Any], *arguments: Any) -> Any:
-    return checkpoint(function, *arguments, use_reentrant=False, preserve_rng_state=False)
