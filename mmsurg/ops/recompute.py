@@ -41,10 +41,11 @@ class _Recompute(torch.autograd.Function):
             t if t is None else t.detach().requires_grad_(t.requires_grad)
             for t in ctx.saved_tensors
         ]
-        with torch.enable_grad(), torch.autocast(*ctx.precision, cache_enabled=False):
+        device, dtype, enabled = ctx.precision
+        with torch.enable_grad(), torch.autocast(device, dtype, enabled, cache_enabled=False):
             pairs = zip(ctx.function(*own), gradients, strict=True)
             results, given = zip(*((y, g) for y, g in pairs if y.requires_grad), strict=True)
-        inputs = [*own, *ctx.weights]
+        inputs: list[Any] = [*own, *ctx.weights]
         is_wanted = [t is not None and t.requires_grad for t in inputs]
         wanted = [t for t, flag in zip(inputs, is_wanted, strict=True) if flag]
         found = iter(torch.autograd.grad(results, wanted, given, allow_unused=True))
