@@ -7,12 +7,12 @@ pixel map for all later frames. Those that depend on the picture are written wit
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
-import torchvision.transforms.v2.functional as F
 from mmaction.registry import TRANSFORMS
 from mmcv.transforms import BaseTransform
 from torch import Tensor
@@ -26,14 +26,19 @@ _BLUR = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]]) / 13
 _UNCHANGED = np.pad([[1.0]], 1)
 
 
+def _torchvision() -> Any:
+    # A second of start-up that only training need pay.
+    return import_module("torchvision.transforms.v2.functional")
+
+
 def _shear(image: Tensor, x: float, y: float) -> Tensor:
     angles = [math.degrees(math.atan(0.3 * amount)) for amount in (x, y)]
-    return F.affine(image, 0.0, [0, 0], 1.0, angles, center=[0, 0])
+    return _torchvision().affine(image, 0.0, [0, 0], 1.0, angles, center=[0, 0])
 
 
 def _translate(image: Tensor, x: float, y: float) -> Tensor:
     shift = [int(150 / 331 * x * image.shape[-1]), int(150 / 331 * y * image.shape[-2])]
-    return F.affine(image, 0.0, shift, 1.0, [0.0, 0.0])
+    return _torchvision().affine(image, 0.0, shift, 1.0, [0.0, 0.0])
 
 
 def _factor(strength: float) -> float:
@@ -46,12 +51,16 @@ _MOVES: dict[str, Callable[[Tensor, float], Tensor]] = {
     "ShearY": lambda image, strength: _shear(image, 0, strength),
     "TranslateX": lambda image, strength: _translate(image, strength, 0),
     "TranslateY": lambda image, strength: _translate(image, 0, strength),
-    "Rotate": lambda image, strength: F.rotate(image, 30 * strength),
+    "Rotate": lambda image, strength: _torchvision().rotate(image, 30 * strength),
 }
 _TONES: dict[str, Callable[[Tensor, float], Tensor]] = {
-    "Brightness": lambda image, strength: F.adjust_brightness(image, _factor(strength)),
-    "Posterize": lambda image, strength: F.posterize(image, round(8 - 4 * abs(strength))),
-    "Solarize": lambda image, strength: F.solarize(image, 255 * (1 - abs(strength))),
+    "Brightness": lambda image, strength: _torchvision().adjust_brightness(
+        image, _factor(strength)
+    ),
+    "Posterize": lambda image, strength: _torchvision().posterize(
+        image, round(8 - 4 * abs(strength))
+    ),
+    "Solarize": lambda image, strength: _torchvision().solarize(image, 255 * (1 - abs(strength))),
 }
 
 
@@ -146,6 +155,8 @@ class ClipRandAugment(BaseTransform):
             raise UserError(f"No operation {listing(unknown)}. Use {listing(OPERATIONS, 20)}.")
         self.num_ops, self.probability, self.level = num_ops, probability, level
         self.operations = list(operations)
+        # Now, so that the loader's workers do not each import it.
+        _torchvision()
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         count = np.random.binomial(self.num_ops, self.probability)

@@ -12,6 +12,7 @@ from torch import nn
 
 from mmsurg.errors import UserError
 from mmsurg.files import digest_of
+from mmsurg.ops.precision import narrow_linear_layers
 from mmsurg.upstream.mixed_precision import DTYPES, choose_dtype, require_dtype
 
 # A smaller backbone is no quicker in bf16.
@@ -28,13 +29,6 @@ def inference_dtype(model: nn.Module, dtype: str | None) -> str:
 
 def mixed_precision(device: torch.device, dtype: str) -> torch.autocast:
     return torch.autocast(device.type, DTYPES[dtype], enabled=dtype != "float32")
-
-
-def narrow_linear_layers(module: nn.Module, dtype: str) -> None:
-    """Round the weights once, as autocast otherwise does on every call."""
-    for layer in module.modules():
-        if isinstance(layer, nn.Linear):
-            layer.to(DTYPES[dtype])
 
 
 class FrameEncoder:
@@ -56,7 +50,7 @@ class FrameEncoder:
         self.model = model if owns else copy.deepcopy(model, {id(model.cls_head): model.cls_head})
         self.model.backbone.eval()
         if not hasattr(model.backbone, "take"):
-            narrow_linear_layers(self.model.backbone, self.dtype)
+            narrow_linear_layers(self.model.backbone, DTYPES[self.dtype])
         frames = 8 if self.device.type == "cpu" else 128
         self.batch_size = max(frames // len(self.moments("images")), 1)
         self._lock = Lock()

@@ -44,6 +44,7 @@ from mmsurg.engine.startup import (
 from mmsurg.errors import UserError
 from mmsurg.evaluation.metrics import SavingMetric
 from mmsurg.files import atomic_path, digest_of
+from mmsurg.ops.heap import keep_free_memory
 from mmsurg.sources.layout import phantom_series
 from mmsurg.sources.splits import require_distinct
 from mmsurg.upstream.cpu_distributed import start_gloo_without_gpu
@@ -84,6 +85,7 @@ class SurgRunner(Runner):
     def setup_env(self, env_cfg: dict) -> None:
         start_gloo_without_gpu(self.launcher, env_cfg.get("dist_cfg", {}))
         super().setup_env(env_cfg)
+        keep_free_memory()
 
     def build_model(self, model: Any) -> nn.Module:
         try:

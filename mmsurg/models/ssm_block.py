@@ -17,7 +17,7 @@ from mmsurg.ops.recompute import recomputed
 
 # Steps that are worked on at once: few enough for a CPU's cache, and enough to fill a GPU.
 CPU_TILE, GPU_TILE = 2048, 8192
-_TILES_WORTH_TIDYING = 4
+_TILES_KEPT_WHOLE, _TILES_WORTH_TIDYING = 2, 4
 # Both convolutions read 3 steps back, and the contextual one also 3 ahead.
 REACH = 3
 NORM_EPSILON = 1e-5
@@ -86,7 +86,7 @@ class SSMBlock(nn.Module):
         is_learning = torch.is_grad_enabled()
         size = GPU_TILE if not u.is_cpu else CPU_TILE if is_learning else CPU_TILE // 4
         pieces, nothing = u.split(size, 1), u[:, :0].detach()
-        saves_memory = len(pieces) > 1 and is_learning
+        saves_memory = len(pieces) > _TILES_KEPT_WHOLE and is_learning
         weights = [p for name, p in self.named_parameters() if not name.startswith(_PROJECTION)]
         margined = self._with_margins(segments)
 

@@ -1,5 +1,6 @@
 """Tensors in, tensors out."""
 
+from mmsurg.ops.attention import self_attention
 from mmsurg.ops.clustering import cluster_tokens, region_masks, sinkhorn
 from mmsurg.ops.graph import centroid_adjacency
 from mmsurg.ops.precision import in_float32
@@ -14,6 +15,7 @@ __all__ = [
     "region_masks",
     "scan_matrix",
     "scan_step",
+    "self_attention",
     "short_conv",
     "sinkhorn",
     "ssm_scan",

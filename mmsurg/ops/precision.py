@@ -1,4 +1,4 @@
-"""Keeping a piece of a model out of mixed precision."""
+"""Putting a piece of a model in one precision, whatever autocast says."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -24,3 +24,16 @@ def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
             return function(*map(widen, args), **{key: widen(kwargs[key]) for key in kwargs})
 
     return wrapper
+
+
+def autocast_dtype(device: torch.device) -> torch.dtype:
+    """The precision in which a matrix product runs there now."""
+    blank = torch.empty(0, 0, device=device)
+    return (blank @ blank).dtype
+
+
+def narrow_linear_layers(module: torch.nn.Module, dtype: torch.dtype) -> None:
+    """Round the weights once, as autocast otherwise does on every call."""
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.Linear) and layer.weight.dtype != dtype:
+            layer.to(dtype)

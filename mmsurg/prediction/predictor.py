@@ -17,7 +17,6 @@ from mmsurg.engine.encoding import (
     FrameEncoder,
     inference_dtype,
     mixed_precision,
-    narrow_linear_layers,
 )
 from mmsurg.errors import UserError
 from mmsurg.media import Frames, open_frames
@@ -25,9 +24,12 @@ from mmsurg.media.prefetch import prefetched
 from mmsurg.media.shrink import shrunken
 from mmsurg.media.windows import window_times, windows
 from mmsurg.models import SSMBlock
+from mmsurg.ops.heap import keep_free_memory
+from mmsurg.ops.precision import narrow_linear_layers
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.stream import Stream
 from mmsurg.prediction.wiring import ClipAnswers
+from mmsurg.upstream.mixed_precision import DTYPES
 
 Recording = Frames | FeatureFile
 
@@ -47,6 +49,7 @@ class Predictor:
     def __init__(
         self, checkpoint: Checkpoint, *, device: str | None = None, dtype: str | None = None
     ) -> None:
+        keep_free_memory()
         self.model = checkpoint.build_model().requires_grad_(False)
         try:
             self.model.to(device or get_device())
@@ -101,7 +104,7 @@ class Predictor:
             return self.model.cls_head
         head = copy.deepcopy(self.model.cls_head)
         for block in (module for module in head.modules() if isinstance(module, SSMBlock)):
-            narrow_linear_layers(block, self.dtype)
+            narrow_linear_layers(block, DTYPES[self.dtype])
         return head
 
     def require_causal(self, action: str) -> None:

@@ -1,18 +1,22 @@
 """The VideoMAEv2 ViT, giving its tokens and how much attention each one draws."""
 
-from collections.abc import Iterator
-from functools import lru_cache, reduce
+from collections.abc import Callable
+from functools import lru_cache, partial, reduce
 
 import torch
 import torch.nn.functional as F
-from mmaction.models.backbones.vit_mae import Attention, VisionTransformer, get_sinusoid_encoding
+from mmaction.models.backbones.vit_mae import Block, VisionTransformer, get_sinusoid_encoding
 from mmaction.registry import MODELS
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from mmsurg.errors import UserError
 from mmsurg.models.tokens import Tokens
 from mmsurg.models.weights import load_exactly, read_weight_file
-from mmsurg.ops import in_float32
+from mmsurg.ops import in_float32, self_attention
+
+# Few enough to stay in a CPU's cache.
+_TOKENS_AT_ONCE = 1600
 
 
 @MODELS.register_module()
@@ -60,14 +64,25 @@ class SalientVideoViT(VisionTransformer):
 
     def forward(self, clips: Tensor) -> Tokens:
         """Tokens for clips [B, 3, T, H, W]."""
+        count = clips[0, 0].numel() // (self.tubelet_size * self.patch_size**2)
+        at_once = _TOKENS_AT_ONCE // count if clips.is_cpu else len(clips)
+        groups = [self._tokens(group) for group in clips.split(max(at_once, 1))]
+        return groups[0] if len(groups) == 1 else Tokens(*map(torch.cat, zip(*groups, strict=True)))
+
+    def _tokens(self, clips: Tensor) -> Tokens:
         x = self._embed_patches(clips)
         grid = x.shape[1:4]
         x = x.flatten(1, 3) + position_code(grid.numel(), self.embed_dims, x.device)
         for block in self.blocks:
-            query, key, value = _project(block.attn, block.norm1(x))
-            x = x + block.drop_path(block.attn.proj(_attend(query, key, value)))
-            x = x + block.drop_path(block.mlp(block.norm2(x)))
-        return Tokens(x.unflatten(1, grid), _saliency(query, key).unflatten(1, grid))
+            rate = getattr(block.drop_path, "drop_prob", 0.0) if self.training else 0.0
+            if block is self.blocks[-1]:
+                # Every clip needs a saliency, even one for which this branch is dropped.
+                projected = _project(block, x)
+                x = _add_branch(x, partial(_attend, block), rate, projected)
+            else:
+                x = _add_branch(x, partial(_project_and_attend, block), rate, x)
+            x = _add_branch(x, partial(_feed_forward, block), rate, x)
+        return Tokens(x.unflatten(1, grid), _saliency(projected).unflatten(1, grid))
 
     def _embed_patches(self, clips: Tensor) -> Tensor:
         """[B, T, H, W, D]. One matrix product, which is faster than the equal convolution."""
@@ -89,33 +104,59 @@ def position_code(count: int, width: int, device: torch.device) -> Tensor:
     return get_sinusoid_encoding(count, width).to(device)
 
 
-def _project(attention: Attention, x: Tensor) -> tuple[Tensor, ...]:
-    """Queries, keys and values, each [B, heads, N, channels]."""
+def _add_branch(
+    x: Tensor, branch: Callable[..., Tensor], drop_rate: float, given: Tensor
+) -> Tensor:
+    """A residual step with stochastic depth, in which a dropped clip is not worked on."""
+    if not drop_rate:
+        return x + branch(given)
+    # Drawn on the CPU, so that a GPU is not waited for.
+    kept, scale = (torch.rand(len(x)) >= drop_rate).nonzero()[:, 0], 1 / (1 - drop_rate)
+    if len(kept) == len(x):
+        return x.add(branch(given), alpha=scale)
+    if not len(kept):
+        # DDP waits for a gradient on every parameter.
+        return x + 0 * branch(given[:1, :1])
+    kept = kept.to(x.device, non_blocking=True)
+    return x.index_add(0, kept, branch(given.index_select(0, kept)).to(x.dtype), alpha=scale)
+
+
+def _project(block: Block, x: Tensor) -> Tensor:
+    """Queries, keys and values: [B, N, 3, heads, channels]."""
+    attention = block.attn
     bias = torch.cat([attention.q_bias, torch.zeros_like(attention.q_bias), attention.v_bias])
-    projected = F.linear(x, attention.qkv.weight, bias)
-    return projected.unflatten(-1, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+    projected = F.linear(block.norm1(x), attention.qkv.weight, bias)
+    return projected.unflatten(-1, (3, attention.num_heads, -1))
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """[B, N, heads * channels]."""
-    # On a CPU, torch's fused attention is the faster in float32 and by far the slower in bf16.
-    if query.is_cpu and query.dtype == torch.bfloat16:
-        heads = zip(_attention_maps(query, key), value.unbind(1), strict=True)
-        return torch.cat([attention @ values for attention, values in heads], -1)
-    return F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+def _attend(block: Block, projected: Tensor) -> Tensor:
+    return block.attn.proj(self_attention(projected))
 
 
-def _attention_maps(query: Tensor, key: Tensor) -> Iterator[Tensor]:
-    """[B, N, N] for each head in turn: all at once, they would not fit the processor's cache."""
-    for queries, keys in zip(query.unbind(1), key.unbind(1), strict=True):
-        yield ((queries * queries.shape[-1] ** -0.5) @ keys.mT).softmax(-1)
+def _project_and_attend(block: Block, x: Tensor) -> Tensor:
+    return _attend(block, _project(block, x))
+
+
+def _feed_forward(block: Block, x: Tensor) -> Tensor:
+    (widen, activate, _), narrow, _ = block.mlp.layers
+    wide = F.linear(block.norm2(x), widen.weight, widen.bias)
+
+    def finish(wide: Tensor) -> Tensor:
+        return F.linear(activate(wide), narrow.weight, narrow.bias)
+
+    if not wide.requires_grad:
+        return finish(wide)
+    # The activation, a quarter of what a block keeps, is worked out again. The product is not.
+    return checkpoint(finish, wide, use_reentrant=False, preserve_rng_state=False)
 
 
 @torch.no_grad()
 @in_float32
-def _saliency(query: Tensor, key: Tensor) -> Tensor:
+def _saliency(projected: Tensor) -> Tensor:
     """[B, N]: attention's mean over heads and maximum over queries, scaled to sum 1."""
-    total = reduce(Tensor.add_, _attention_maps(query, key))
+    queries, keys = projected[:, :, 0] * projected.shape[-1] ** -0.5, projected[:, :, 1]
+    heads = zip(queries.unbind(2), keys.unbind(2), strict=True)
+    total = reduce(Tensor.add_, ((query @ key.mT).softmax(-1) for query, key in heads))
     return F.normalize(total.amax(1), p=1, dim=-1)
 
 

@@ -37,10 +37,12 @@ class SurgFUTRLite(StateChangeRecognizer):
         steps = torch.cat([observed, predicted], 1)
         return Extracted(as_feature_map(steps[:, :, None]), {}, predicted)
 
-    def other_losses(self, inputs: Tensor, working: Any, decoded: Decoded) -> dict[str, Tensor]:
-        with torch.no_grad():
-            target = as_tokens(self.target_backbone.eval()(inputs[:, 1])).pooled_steps()
-        return {"features": F.smooth_l1_loss(working, target)}
+    @torch.no_grad()
+    def lesson(self, inputs: Tensor) -> Tensor:
+        return as_tokens(self.target_backbone.eval()(inputs[:, 1])).pooled_steps()
+
+    def other_losses(self, lesson: Tensor, working: Any, decoded: Decoded) -> dict[str, Tensor]:
+        return {"features": F.smooth_l1_loss(working, lesson)}
 
     @torch.no_grad()
     def after_step(self, progress: float) -> None:

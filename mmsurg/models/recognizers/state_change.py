@@ -76,7 +76,10 @@ class StateChangeRecognizer(BaseModel):
     def features(self, inputs: Tensor) -> Tensor:
         return self.extract(inputs).features
 
-    def other_losses(self, inputs: Tensor, working: Any, decoded: Decoded) -> dict[str, Tensor]:
+    def lesson(self, inputs: Tensor) -> Any:
+        """What `other_losses` compares the model with."""
+
+    def other_losses(self, lesson: Any, working: Any, decoded: Decoded) -> dict[str, Tensor]:
         return {}
 
     def forward(
@@ -88,6 +91,8 @@ class StateChangeRecognizer(BaseModel):
         if inputs.ndim != 6 or inputs.shape[1] < needed:
             raise ValueError(f"Expected [B, {needed}, 3, T, H, W], not {list(inputs.shape)}.")
 
+        # First, so that its memory is free again before the model's own pass needs more.
+        lesson = self.lesson(inputs) if mode == "loss" else None
         extracted = self.extract(inputs[:, : 1 + self.predicts_from_future])
         decoded = self.cls_head(extracted.features)
         if mode == "tensor":
@@ -95,6 +100,6 @@ class StateChangeRecognizer(BaseModel):
         if mode == "predict":
             samples = data_samples or [ActionDataSample() for _ in range(len(inputs))]
             return self.cls_head.annotate(decoded.logits, samples)
-        terms = self.other_losses(inputs, extracted.working, decoded)
+        terms = self.other_losses(lesson, extracted.working, decoded)
         terms["state_change"] = self.cls_head.cross_entropy(decoded.logits, data_samples)
         return self.loss_weights(terms) | extracted.statistics | decoded.statistics

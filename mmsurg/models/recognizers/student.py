@@ -14,6 +14,7 @@ from mmsurg.models.losses.transition_emd import TransitionEMDLoss
 from mmsurg.models.recognizers.state_change import Extracted, StateChangeRecognizer
 from mmsurg.models.recognizers.teacher import SurgFUTRTeacher
 from mmsurg.ops import transition_matrix
+from mmsurg.ops.precision import autocast_dtype, narrow_linear_layers
 
 
 class Lesson(NamedTuple):
@@ -73,6 +74,7 @@ class SurgFUTRStudent(StateChangeRecognizer):
                 "stages.teacher, or call use_stage('teacher', model)."
             )
         teacher = self._teacher[0]
+        narrow_linear_layers(teacher.backbone, autocast_dtype(inputs.device))
         extracted = teacher.extract(inputs[:, :2])
         tokens, centroids, plan = extracted.working
         flat = tokens.features.flatten(1, 3)
@@ -83,8 +85,8 @@ class SurgFUTRStudent(StateChangeRecognizer):
             teacher.cls_head(extracted.features),
         )
 
-    def other_losses(self, inputs: Tensor, working: Any, decoded: Decoded) -> dict[str, Tensor]:
-        (state, forecast), lesson = working, self.lesson(inputs)
+    def other_losses(self, lesson: Lesson, working: Any, decoded: Decoded) -> dict[str, Tensor]:
+        state, forecast = working
         own_choice, teacher_choice = (
             (side.logits / self.distill_temperature).softmax(-1)
             for side in (decoded, lesson.decoded)
