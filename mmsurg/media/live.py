@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from mmsurg.errors import UserError
 from mmsurg.media.video import upright_rgb
@@ -42,7 +43,7 @@ def follow(source: str, *, patience: float = 10) -> Iterator[tuple[float, np.nda
             container = stack.enter_context(_open(source, patience, stack))
             if not container.streams.video:
                 raise UserError(f"{name} has no video track. Check the source.")
-            stream = container.streams.video[0]
+            stream, converter = container.streams.video[0], VideoReformatter()
             if not is_lossy:
                 stream.codec_context.options = {"err_detect": "explode"}
             for number, frame in enumerate(_decoded(container, stream, is_lossy)):
@@ -54,7 +55,7 @@ def follow(source: str, *, patience: float = 10) -> Iterator[tuple[float, np.nda
                     raise UserError(f"{name}: the video is damaged after {max(last, 0):.1f} s.")
                 if not frame.is_corrupt and moment - first > last:
                     last = moment - first
-                    yield last, upright_rgb(frame)
+                    yield last, upright_rgb(frame, converter)
     except av.FFmpegError as error:
         place = "cannot be read" if first is None else f"is damaged or cut off after {last:.1f} s"
         # FFmpeg's own text, and so the chained error, repeats the whole address.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mmsurg import UserError
 from mmsurg.media import CachedFrames, open_frames
-from tests.helpers import cut_off, even_times, read_paint, write_painted_video
+from tests.helpers import cut_off, even_times, paint, read_paint, write_painted_video
 
 _gaps = np.random.default_rng(0).choice([20, 40, 40, 100, 330], 90)
 TIMES = {
@@ -91,10 +91,63 @@ def test_an_avi_is_read_if_whole_and_refused_if_cut_off(tmp_path):
         open_frames(path)
 
 
-def test_a_container_that_loses_the_order_of_b_frames_is_refused(tmp_path):
-    frames = open_frames(write_painted_video(tmp_path / "a.avi", even_times(25, 2)))
-    with pytest.raises(UserError, match=r"out of order.*ffmpeg"):
-        frames.at([0, 1])
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels", "size", "options"),
+    [
+        ("b_frames.AVI", "libx264", "yuv420p", (192, 48), {"bf": "3"}),
+        ("xvid.avi", "mpeg4", "yuv420p", (192, 48), {"bf": "2"}),
+        ("mjpeg.avi", "mjpeg", "yuvj422p", (192, 48), {}),
+        ("mpeg1.mpg", "mpeg1video", "yuv420p", (192, 48), {"bf": "2"}),
+        ("mpeg2.MPG", "mpeg2video", "yuv420p", (192, 48), {"bf": "2"}),
+        ("h264.mpg", "libx264", "yuv420p", (192, 48), {}),
+        ("interlaced.mpg", "mpeg2video", "yuv420p", (192, 64), {"flags": "+ildct+ilme"}),
+        ("interlaced.mts", "libx264", "yuv420p", (192, 64), {"flags": "+ildct+ilme"}),
+        ("open_groups.ts", "mpeg2video", "yuv420p", (192, 48), {"bf": "2", "g": "12"}),
+        ("ten_bit.MOV", "libx264", "yuv422p10le", (192, 48), {}),
+        ("ten_bit_hevc.mkv", "libx265", "yuv420p10le", (192, 64), {"x265-params": "keyint=20"}),
+        ("prores.mov", "prores_ks", "yuv422p10le", (192, 48), {}),
+        ("odd_size.MP4", "libx264", "yuv444p", (193, 47), {}),
+        ("vp9.webm", "libvpx-vp9", "yuv420p", (191, 49), {"deadline": "realtime"}),
+    ],
+)
+def test_videos_as_recorders_write_them(tmp_path, name, codec, pixels, size, options):
+    with av.open(str(tmp_path / name), "w") as container:
+        stream = container.add_stream(codec, 25, options)
+        (stream.width, stream.height), stream.pix_fmt = size, pixels
+        for number in range(200):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(paint(number))))
+        container.mux(stream.encode())
+    frames = open_frames(tmp_path / name)
+    assert frames.duration == pytest.approx(8, abs=0.1)
+    assert frames.verify() == []
+    for numbers in (np.arange(0, 200, 25), np.arange(199), np.array([70, 71, 190])):
+        pictures = frames.at(numbers / 25)
+        assert pictures.shape[1:] == (*size[::-1], 3)
+        assert read_paint(pictures).tolist() == numbers.tolist()
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_rotated_video_is_upright(tmp_path, degrees):
+    stored = np.ascontiguousarray(np.rot90(paint(1234), -degrees // 90))
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 25)
+        stream.height, stream.width = stored.shape[:2]
+        stream.set_display_rotation(degrees)
+        for _ in range(3):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(stored)))
+        container.mux(stream.encode())
+    assert read_paint(open_frames(tmp_path / "a.mp4").at([0])).tolist() == [1234]
+
+
+@given(numbers=st.sets(st.integers(0, 89), min_size=1, max_size=12))
+def test_skimming_gives_the_bits_of_a_plain_pass(painted, numbers):
+    video = open_frames(painted[0])
+    moments = np.array([float(painted[1][number]) + 1e-3 for number in sorted(numbers)])
+    skimmed, plain = (
+        [(number, frame.to_ndarray().tobytes()) for number, frame in frames]
+        for frames in (video._skim(moments, 0.0), video._select(moments))
+    )
+    assert skimmed == plain
 
 
 def test_damage_in_the_middle_is_an_error_and_not_repeated_frames(real_data, tmp_path):
