@@ -3,14 +3,27 @@
 Importing it repairs mmaction2 and mmengine, and registers every part in mmaction2's registries.
 """
 
-# The repairs come first: mmaction2's models do not import without them.
-from mmsurg import upstream
-
-# isort: split
-from mmsurg import datasets, engine, evaluation, media, models, ops, sources, tasks, visualization
+from mmsurg.collector import collector_paused
 from mmsurg.errors import UserError
-from mmsurg.prediction.predictor import Predictor
 from mmsurg.version import __version__
+
+with collector_paused():
+    # The repairs come first: mmaction2's models do not import without them.
+    from mmsurg import upstream
+
+    # isort: split
+    from mmsurg import (
+        datasets,
+        engine,
+        evaluation,
+        media,
+        models,
+        ops,
+        sources,
+        tasks,
+        visualization,
+    )
+    from mmsurg.prediction.predictor import Predictor
 
 __all__ = [
     "Predictor",

@@ -11,6 +11,7 @@ from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+from mmsurg.collector import collector_paused
 from mmsurg.errors import UserError
 
 Parsed = TypeVar("Parsed")
@@ -43,6 +44,7 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
 
 
+@collector_paused()
 def read_json(path: Path) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table: dict[str, Any] = {}

@@ -1,6 +1,7 @@
 """The `mmsurg` command. Each subcommand's module parses, calls and prints."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -40,6 +41,9 @@ COMMANDS = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # All that was imported lasts until the end, so the collector need never walk it.
+        gc.freeze()
     parser = argparse.ArgumentParser(prog="mmsurg", description="Surgical video on mmaction2.")
     parser.add_argument("--version", action="version", version=f"mmsurg {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")

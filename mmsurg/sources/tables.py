@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mmsurg.collector import collector_paused
 from mmsurg.errors import UserError
 
 TABLE_SUFFIXES = (".csv", ".txt", ".tsv")
@@ -55,6 +56,7 @@ def read_text(file: Path) -> str:
         raise UserError(f"{file}: not UTF-8 text. Save it again as CSV UTF-8.") from error
 
 
+@collector_paused()
 def read_table(file: Path, is_header: Callable[[list[str]], bool]) -> Table:
     """Rows above the first that `is_header` are titles. Failing that, a number starts the data."""
     rows, lines = _split(file, read_text(file))

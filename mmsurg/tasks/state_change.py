@@ -17,7 +17,7 @@ def as_multi_label(labels: ArrayLike, num_classes: int | None = None) -> np.ndar
     if track.ndim == 2:
         return track
     classes = np.arange(num_classes or track.max(initial=0) + 1)
-    return np.where(track[:, None] < 0, -1, track[:, None] == classes)
+    return np.where(track[:, None] < 0, np.int8(-1), track[:, None] == classes)
 
 
 def state_change_times(
@@ -74,7 +74,9 @@ def state_change_targets(labels: ArrayLike, times: ArrayLike) -> np.ndarray:
 
 def holds(flags: np.ndarray, start: int, stop: int) -> np.ndarray:
     """For each second t and column: whether the flag is set on all of [t + start, t + stop)."""
-    totals = np.pad(flags.cumsum(0), ((1, 0), (0, 0)))
-    seconds = np.arange(len(flags))
-    first, end = (np.clip(seconds + shift, 0, len(flags)) for shift in (start, stop))
-    return totals[end] - totals[first] == stop - start
+    # Shifted copies are quicker than a running sum, since windows are a few seconds long.
+    padded = np.pad(flags.astype(bool), ((before := max(-start, 0), max(stop, 0)), (0, 0)))
+    found = np.ones(flags.shape, bool)
+    for shift in range(before + start, before + stop):
+        found &= padded[shift : shift + len(flags)]
+    return found

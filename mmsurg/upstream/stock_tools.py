@@ -1,5 +1,6 @@
 """mmaction2 installs its train and test scripts in a hidden folder, with no command for them."""
 
+import gc
 import runpy
 from pathlib import Path
 
@@ -14,4 +15,6 @@ def stock_tool(name: str) -> Path:
 
 
 def run_stock_tool(name: str) -> None:
+    # All that was imported lasts until the end, so the collector need never walk it.
+    gc.freeze()
     runpy.run_path(str(stock_tool(name)), run_name="__main__")

@@ -78,11 +78,12 @@ def _predict(predictor: Predictor, video: Path) -> None:
 
 
 def _predictor(args: Namespace) -> Predictor:
-    checkpoint = common.apart(_checkpoint)
-    return Predictor.from_checkpoint(checkpoint, dtype=common.PRECISIONS[args.precision])
+    return Predictor.from_checkpoint(
+        common.apart(checkpoint), dtype=common.PRECISIONS[args.precision]
+    )
 
 
-def _checkpoint() -> Path:
+def checkpoint() -> Path:
     """One epoch on a very small phantom, from random weights. Their values do not affect speed."""
     root, stages = common.FOLDER / "cholec80", common.FOLDER / "stages"
     write_phantom("cholec80", root, videos=3, seconds=20, height=16, mp4=False)
