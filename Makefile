@@ -35,5 +35,5 @@ learning-check: install
 sfpbench-check: install
 	$(BIN)/python tools/check_sfpbench.py
 
-benchmark: install
-	$(BIN)/python tools/benchmark.py loader
+benchmark: .venv/installed-dev
+	$(BIN)/python tools/benchmark.py

@@ -18,7 +18,8 @@ def self_attention(projected: Tensor) -> Tensor:
     """Queries, keys and values [B, N, 3, heads, channels] to [B, N, heads * channels]."""
     if projected.is_cpu and projected.dtype == torch.bfloat16:
         return _Tiled.apply(projected).flatten(2)
-    return F.scaled_dot_product_attention(*_by_head(projected)).transpose(1, 2).flatten(2)
+    queries, keys, values = _by_head(projected)
+    return F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
 
 
 class _Tiled(torch.autograd.Function):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ import torch
 from benchmarks import common, prediction
 from mmsurg import apis, cli, evaluation, tasks
 from mmsurg.datasets import OnsetSampler, SlidingWindowSampler, StateChangeSampler
+from mmsurg.engine.nesting import nested_run
 from mmsurg.phantom import write_phantom
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.report import write_report
@@ -44,7 +46,8 @@ STEPS = [f"step {number}" for number in range(46)]
 
 def commands(args: Namespace) -> dict[str, float]:
     print("| Work | Seconds | At 10x | Growth |\n" + "| --- " * 4 + "|")
-    for group in (_on_labels, _on_answers, *(partial(_family, name) for name in FAMILIES)):
+    groups: list[Any] = [_on_labels, _on_answers, *(partial(_family, name) for name in FAMILIES)]
+    for group in groups:
         # The first pass pays for lazy imports.
         _, small, large = (_time(group, scale) for scale in (1, 1, 10))
         for title, seconds in small.items():
@@ -65,6 +68,7 @@ def _time(group: Callable[[Path, int], Work], scale: int) -> dict[str, float]:
         Path(folder, "log").open("w") as log,
         redirect_stdout(log),
         redirect_stderr(log),
+        nested_run(),
     ):
         return {title: common.seconds_of(work) for title, work in group(Path(folder), scale)}
 
@@ -102,11 +106,12 @@ def _on_labels(folder: Path, scale: int) -> Work:
 
     tracks = [_timeline(rng, 7200, len(STEPS)) for _ in range(140 * scale)]
     setting, pictured = tasks.Setting("step", {"step": STEPS}), np.ones(7200, bool)
-    for title, sampler in {
+    samplers: dict[str, Any] = {
         "Algorithm 2": StateChangeSampler(),
         "SFP-III": SlidingWindowSampler(target="transition"),
         "SFP-IV": OnsetSampler(),
-    }.items():
+    }
+    for title, sampler in samplers.items():
         jobs = (sampler({"step": track}, pictured, setting) for track in tracks)
         yield f"Samples of {title}, 140 videos of 2 hours", partial(list, jobs)
 

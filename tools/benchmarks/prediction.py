@@ -47,7 +47,7 @@ def stream(args: Namespace) -> dict[str, float]:
     predictor = _predictor(args)
     frames = open_frames(common.find_clips(args.clips).long[-1]).at(range(30))
     live, small = predictor.stream(), as_cached(frames[0], predictor.size)[None, None]
-    features, figures = predictor.encode(small), {}
+    features, figures = predictor.encode(small), dict[str, float]()
     for name, second in (("minute_1", 60), ("hour_3", 3 * 3600)):
         # The hours between go by with the encoder's last answer, which spares only its time.
         with mock.patch.object(predictor, "encode", lambda _: features):
