@@ -20,7 +20,7 @@ setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.11",
+    python_requires=">=3.10",
     packages=[
         *find_packages(include=["mmsurg", "mmsurg.*"]),
         "mmsurg.configs",
@@ -31,6 +31,7 @@ setup(
         "mmsurg": ["py.typed"],
         "mmsurg.evaluation": ["published.json"],
         "mmsurg.prediction": ["report.html"],
+        "mmsurg.visualization": ["preview.html"],
     },
     install_requires=requirements("runtime", "openmmlab"),
     extras_require={

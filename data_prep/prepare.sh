@@ -11,4 +11,4 @@ config=$(dirname "$0")/../configs/surgfutr/ts_$1.py
 [[ -f $config ]] || config=$(dirname "$0")/../configs/hid_ssm/causal_$1.py
 [[ -f $config ]] || config=$(dirname "$0")/../configs/forecast/$1.py
 [[ -f $config ]] || config=$(dirname "$0")/../configs/sfpbench/event_$1.py
-mmsurg prepare "$config" --cfg-options "data.root=$root" "${@:3}"
+mmsurg prepare "$config" --no-weights --cfg-options "data.root=$root" "${@:3}"

@@ -1,12 +1,13 @@
 """Atomic writes, JSON files and digests."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,8 +27,16 @@ def atomic_path(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        # A full disk names no file, and any other fault would name the hidden one.
+        if error.filename not in (None, str(partial)):
+            raise
+        raise OSError(
+            error.errno or errno.ENOSPC, error.strerror or "Disk full", str(path)
+        ) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -73,8 +82,11 @@ def digest_of(value: object) -> str:
 
 
 def file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def sampled_digest(files: Sequence[Path]) -> str:
@@ -90,7 +102,7 @@ def sampled_digest(files: Sequence[Path]) -> str:
 
 def cached_while_unchanged(parse: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:
     """One run opens a dataset several times: for its checks, its stages and their keys."""
-    cached = lru_cache(maxsize=256)(lambda file, state: parse(file))
+    cached = lru_cache(maxsize=4096)(lambda file, state: parse(file))
 
     @wraps(parse)
     def wrapper(file: Path) -> Parsed:

@@ -1,6 +1,10 @@
 import os
 import shutil
+from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from threading import Thread
 
 import pytest
 import torch
@@ -78,3 +82,19 @@ def swin_file():
         return hf_hub_download("timm/swin_tiny_patch4_window7_224.ms_in1k", "model.safetensors")
     except Exception as error:
         pytest.skip(f"Swin-T's weights cannot be fetched: {error}")
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """`with serve(folder) as address` puts a folder on this machine's loopback."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    @contextmanager
+    def serving(folder):
+        handler = partial(SimpleHTTPRequestHandler, directory=folder)
+        with HTTPServer(("127.0.0.1", 0), handler) as server:
+            Thread(target=server.serve_forever, daemon=True).start()
+            yield f"http://127.0.0.1:{server.server_port}"
+            server.shutdown()
+
+    return serving

@@ -10,8 +10,8 @@ import timm
 import torch
 from torch import Tensor
 
-from mmsurg.files import atomic_path
 from mmsurg.models.backbones.salient_vit import position_code
+from mmsurg.models.weights import write_weight_file
 
 TUBELET, DEFAULT_TOKENS = 2, 784
 # The fixed position code would drown an image ViT's small activations. Scaling everything that
@@ -50,5 +50,6 @@ if __name__ == "__main__":
     parser.add_argument("model", help="such as vit_small_patch16_224.dino")
     parser.add_argument("file", type=Path, help="for model.backbone.pretrained")
     args = parser.parse_args()
-    with atomic_path(args.file) as partial, partial.open("wb") as file:
-        torch.save(inflate(timm.create_model(args.model, pretrained=True).state_dict()), file)
+    write_weight_file(
+        args.file, inflate(timm.create_model(args.model, pretrained=True).state_dict())
+    )

@@ -7,7 +7,7 @@ default_hooks = dict(
     checkpoint=dict(type="SafeCheckpointHook", save_best="state_change/mAP", max_keep_ckpts=1),
     visualization=dict(type="ClusterHook", enable=False),
 )
-# NCCL is for GPUs; CPUs use gloo. The long timeout lets one node wait for another's cache.
+# NCCL is for GPUs; CPUs use gloo. Waits for a cache or a stage do not count toward the timeout.
 env_cfg = dict(dist_cfg=dict(backend="nccl", timeout=4 * 3600))
 log_processor = dict(window_size=20)
 visualizer = dict(type="Visualizer", vis_backends=[dict(type="LocalVisBackend")])

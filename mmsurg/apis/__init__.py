@@ -8,7 +8,8 @@ from mmsurg.apis.demo import run_demo
 from mmsurg.apis.explain import explain
 from mmsurg.apis.extract import extract
 from mmsurg.apis.predict import predict_files
-from mmsurg.apis.runs import evaluate, prepare, train
+from mmsurg.apis.prepare import prepare
+from mmsurg.apis.runs import evaluate, train
 from mmsurg.apis.sfpbench import list_work, run_benchmark
 from mmsurg.prediction.onnx_export import export_onnx
 from mmsurg.prediction.predictor import Predictor

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from mmsurg.errors import UserError, listing
 from mmsurg.files import read_json, sampled_digest
-from mmsurg.media.images import IMAGE_NAME
+from mmsurg.media import has_images, video_files
+from mmsurg.media.video import VIDEO_SUFFIXES
 from mmsurg.prediction.extras import read_truth, take_pictures
 from mmsurg.prediction.predictor import Predictor, open_recording
 from mmsurg.prediction.report import write_report
 from mmsurg.prediction.timeline_files import write_csv, write_subtitles, write_timeline
-from mmsurg.sources import source_class
-from mmsurg.sources.layout import VIDEO_SUFFIXES, visible
+from mmsurg.sources import SOURCES
+from mmsurg.sources.label_files import read_sheet
+from mmsurg.sources.layout import visible
 from mmsurg.sources.tables import TABLE_SUFFIXES
 
 SUFFIXES = (".csv", ".json", ".srt", ".html")
@@ -35,15 +37,22 @@ def predict_files(
     *,
     labels: str | Path | None = None,
     pictures: bool = False,
+    join: bool = False,
 ) -> Iterator[Outcome]:
     """One outcome for each recording, as it is done. A bad one does not stop the others.
 
-    `labels` is a recording's label file, or a folder of files that are named after them.
+    `labels` is a recording's label file, or a folder of files that are named after them, or a
+    sheet for all. With `join`, a folder of videos is the parts of one operation.
     """
     folder, truths = Path(out).expanduser(), Path(labels).expanduser() if labels else None
-    paths = dict.fromkeys(r for path in inputs for r in _recordings(Path(path).expanduser()))
-    if truths and not truths.is_dir() and (len(paths) > 1 or not truths.is_file()):
-        raise UserError(f"{truths}: give one video's label file, or a folder of label files.")
+    given = [Path(path).expanduser() for path in inputs]
+    paths = dict.fromkeys(given if join else (r for path in given for r in _recordings(path)))
+    if (
+        truths
+        and not truths.is_dir()
+        and (not truths.is_file() or (len(paths) > 1 and _is_for_one(truths)))
+    ):
+        raise UserError(f"{truths}: give one video's label file, a sheet for all, or a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, name in zip(paths, _output_names(list(paths)), strict=True):
         files = [folder / f"{name}{suffix}" for suffix in SUFFIXES]
@@ -66,15 +75,20 @@ def predict_files(
 
 
 def _recordings(path: Path) -> list[Path]:
-    """A folder is one of videos if it has any, else one of images, or of folders of images."""
+    """A folder's videos, and its folders that each hold a recording, or else its own images."""
     entries = visible(path)
     if videos := [e for e in entries if e.suffix.lower() in (*VIDEO_SUFFIXES, ".npy")]:
-        return videos
+        return videos + [entry for entry in entries if video_files(entry)]
 
-    def has_images(folder: Path) -> bool:
-        return any(IMAGE_NAME.fullmatch(entry.name) for entry in visible(folder))
+    return (
+        [path]
+        if has_images(path)
+        else [e for e in entries if has_images(e) or video_files(e)] or [path]
+    )
 
-    return [path] if has_images(path) else [e for e in entries if has_images(e)] or [path]
+
+def _is_for_one(file: Path) -> bool:
+    return file.suffix.lower() not in TABLE_SUFFIXES or "" in read_sheet(file).videos
 
 
 def _output_names(paths: Sequence[Path]) -> list[str]:
@@ -99,7 +113,8 @@ def _label_file(labels: Path, recording: Path, dataset: str) -> Path | None:
     if labels.is_file():
         return labels
     # A public dataset spells a video's id in several ways.
-    as_id = str if dataset == "custom" else source_class(dataset)(labels).normalise_id
+    is_own = dataset == "custom" or dataset not in SOURCES
+    as_id = str if is_own else SOURCES[dataset](labels).normalise_id
     stem = recording.resolve().name if recording.is_dir() else recording.stem
     names = {as_id(stem).lower(), f"{stem}-phase".lower(), f"{stem}_annotation_phase".lower()}
     files = (f for f in visible(labels) if f.suffix.lower() in (*TABLE_SUFFIXES, ".json"))

@@ -1,4 +1,4 @@
-"""What `tools/train.py`, `tools/test.py` and `mmsurg prepare` do, in this process."""
+"""What `tools/train.py` and `tools/test.py` do, in this process."""
 
 import copy
 import os
@@ -9,11 +9,8 @@ from pathlib import Path
 from mmaction.registry import RUNNERS
 from mmengine import Config
 
-from mmsurg.engine import open_dataset
 from mmsurg.engine.nesting import nested_run
 from mmsurg.engine.run_folder import RunFolder
-from mmsurg.engine.settings import loops_with_videos
-from mmsurg.engine.stages import stage_config, stages_of
 from mmsurg.errors import UserError
 
 
@@ -38,19 +35,6 @@ def evaluate(cfg: Config, checkpoint: str | Path, *, quiet: bool = False) -> dic
     cfg.load_from = str(checkpoint)
     with quietly(cfg, quiet):
         return RUNNERS.build(cfg).test()
-
-
-def prepare(cfg: Config) -> list[str]:
-    """Fill the frame cache for a config and its stages, and describe each dataset."""
-    if "train_dataloader" not in cfg:
-        raise UserError(f"{cfg.filename} has no train_dataloader. Name a whole config.")
-    lines = []
-    # Stages first: a teacher needs more frames than its student, which then needs no second pass.
-    for name, stage in stages_of(cfg).items():
-        if not stage.get("checkpoint"):
-            lines += [f"{name} {line}" for line in prepare(stage_config(cfg, name))]
-    datasets = [open_dataset(cfg, loop) for loop in loops_with_videos(cfg)]
-    return lines + [f"{data.describe()}; {data.fill_cache()} frames added" for data in datasets]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import argparse
 import gc
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from mmsurg.cli import (
     check,
@@ -20,6 +21,7 @@ from mmsurg.cli import (
     score,
     sfpbench,
 )
+from mmsurg.engine.ranks import stop_others
 from mmsurg.errors import UserError
 from mmsurg.version import __version__
 
@@ -46,6 +48,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.freeze()
     parser = argparse.ArgumentParser(prog="mmsurg", description="Surgical video on mmaction2.")
     parser.add_argument("--version", action="version", version=f"mmsurg {__version__}")
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="one that registers your own datasets or parts",
+    )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in COMMANDS:
         name = command.__name__.rpartition(".")[2]
@@ -54,9 +64,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser.set_defaults(run=command.run)
     args = parser.parse_args(argv)
     try:
+        for module in args.modules:
+            _import_own(module)
         return args.run(args) or 0
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
+        stop_others(str(error))
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _import_own(module: str) -> None:
+    sys.path.append(".")
+    try:
+        import_module(module.removesuffix(".py"))
+    except ImportError as error:
+        raise UserError(f"--import {module}: {error}. Run this from its folder.") from error

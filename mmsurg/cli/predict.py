@@ -17,7 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("checkpoint")
     add("inputs", nargs="+", metavar="INPUT", help="a video, or a folder of videos or 1 fps images")
     add("--out", help="the folder for the results (default: predictions)")
-    add("--labels", help="a label file, or a folder of them, for the truth in the report")
+    add("--labels", help="a label file or sheet, or a folder of them, for the truth in the report")
+    add("--join", action="store_true", help="each INPUT is a folder with the parts of one video")
     add("--pictures", action="store_true", help="put frames, which may show people, in the report")
     add(
         "--live",
@@ -39,7 +40,7 @@ def run(args: Namespace) -> int:
     predictor = Predictor.from_checkpoint(args.checkpoint, device=args.device, dtype=args.dtype)
     if args.live:
         return _print_lines(predictor, args.inputs[0], args.wait)
-    options, failures = {"labels": args.labels, "pictures": args.pictures}, 0
+    options, failures = {"labels": args.labels, "pictures": args.pictures, "join": args.join}, 0
     for outcome in predict_files(predictor, args.inputs, args.out or "predictions", **options):
         if outcome.error:
             failures += 1

@@ -36,8 +36,8 @@ class SurgicalClipDataset(SurgeryDataset):
 
     Building it reads the labels and opens each recording; `full_init` fills the frame cache.
     docs/data.md describes the options. A sample enters the pipeline with `video_id`, `time`,
-    `horizon`, `label`, `frames`, `frame_times` and, for stock transforms, `filename`,
-    `frame_inds`, `num_clips`, `clip_len` and `modality`.
+    `horizon`, `target`, `frames`, `frame_times` and, for stock transforms, `label` (the target,
+    or a class's index), `filename`, `frame_inds`, `num_clips`, `clip_len` and `modality`.
     """
 
     videos: dict[str, VideoClips]
@@ -101,7 +101,7 @@ class SurgicalClipDataset(SurgeryDataset):
     def load_data_list(self) -> list[dict[str, Any]]:
         self.fill_cache()
         return [
-            {"video_id": video_id, "time": time, "horizon": horizon, "label": target}
+            {"video_id": video_id, "time": time, "horizon": horizon, "target": target}
             for video_id, v in self.videos.items()
             for time, horizon, target in zip(
                 v.times.tolist(), v.horizons.tolist(), v.targets, strict=True
@@ -112,7 +112,9 @@ class SurgicalClipDataset(SurgeryDataset):
         info = super().get_data_info(idx)
         video = self.videos[info["video_id"]]
         times = self.frame_times(video, info["time"])
+        is_class = self.task.get("horizons") == [0]
         return info | {
+            "label": int(info["target"].argmax()) if is_class else info["target"],
             "frames": video.frames,
             "frame_times": times,
             "filename": str(video.frames.source.path),

@@ -8,7 +8,7 @@ import numpy as np
 from mmaction.registry import TASK_UTILS
 
 from mmsurg.errors import UserError, listing
-from mmsurg.sources.label_files import label_key
+from mmsurg.sources.label_rows import label_key
 from mmsurg.tasks import (
     CLIP_SECONDS,
     STATES,

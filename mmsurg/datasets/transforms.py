@@ -25,7 +25,7 @@ class LoadClipFrames(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PackClips(BaseTransform):
-    """Needs `imgs`, `num_clips`, `label`, `video_id`, `time` and `horizon`.
+    """Needs `imgs`, `num_clips`, `target`, `video_id`, `time` and `horizon`.
 
     Gives `inputs` (uint8 [clips, 3, T, H, W], the current clip first) and `data_samples`.
     """
@@ -35,6 +35,6 @@ class PackClips(BaseTransform):
         sample = ActionDataSample(
             metainfo={key: results[key] for key in ("video_id", "time", "horizon")}
         )
-        sample.gt_label = torch.tensor(results["label"])
+        sample.gt_label = torch.tensor(results["target"])
         clips = frames.unflatten(0, (results["num_clips"], -1))
         return {"inputs": clips.permute(0, 4, 1, 2, 3), "data_samples": sample}

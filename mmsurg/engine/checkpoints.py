@@ -7,29 +7,30 @@ import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any, Self
+from pathlib import Path
+from typing import Any
 
 from mmaction.registry import MODELS
 from mmengine.logging import print_log
 from mmengine.registry import DefaultScope
 from torch import nn
+from typing_extensions import Self
 
 from mmsurg.datasets import SurgeryDataset
 from mmsurg.datasets.feature_files import ABOUT_FILE, read_about
 from mmsurg.engine.ranks import on_main
 from mmsurg.engine.settings import flatten, lookup
+from mmsurg.engine.stored_settings import plain_settings, safe_settings
 from mmsurg.errors import UserError, listing
 from mmsurg.evaluation.blind import fit_blind
 from mmsurg.files import file_digest
 from mmsurg.media.shrink import SHRINK_METHOD
 from mmsurg.models.parts import with_defaults
 from mmsurg.models.weights import load_exactly, local_copy, read_weight_file
+from mmsurg.sources.label_rows import label_key
 from mmsurg.version import __version__
 
 FORMAT_VERSION = 1
-# Where weights came from says nothing about the model, and would be a path.
-_WEIGHT_SOURCES = {"pretrained", "init_cfg"}
 # These shape training and not predictions, so a config may differ from a checkpoint in them.
 _TRAINING_ONLY = {
     "loss_weights",
@@ -70,9 +71,8 @@ class Checkpoint:
         """The model in eval mode, from this file alone."""
         if self.record is None:
             raise UserError(f"{self.path} was not saved by mmsurg. Give a checkpoint that was.")
-        _require_registered_types(self.record["model"], self.path)
         with DefaultScope.overwrite_default_scope("mmaction"):
-            model = MODELS.build(self.record["model"])
+            model = MODELS.build(safe_settings(self.record["model"], self.path))
         self.load_into(model)
         model.record = self.record
         return model.eval()
@@ -84,8 +84,8 @@ class Checkpoint:
         """Refuse settings under which the weights would load, perhaps, but mean something else."""
         if self.record is None:
             return
-        _require_registered_types(self.record["model"], self.path)
-        own, saved = (plain_settings(with_defaults(s)) for s in (settings, self.record["model"]))
+        stored = safe_settings(self.record["model"], self.path)
+        own, saved = (plain_settings(with_defaults(s)) for s in (settings, stored))
         if only is None and own["type"] != saved["type"]:
             raise UserError(
                 f"{self.path} holds a {saved['type']}, but the config builds a {own['type']}. "
@@ -111,7 +111,7 @@ class Checkpoint:
             )
 
     def require_classes(self, classes: list[str]) -> None:
-        if self.record and self.record["task"]["classes"] != classes:
+        if self.record and _names(self.record["task"]["classes"]) != _names(classes):
             raise UserError(
                 f"{self.path} was trained on the classes {listing(self.record['task']['classes'])}"
                 f", but the data has {listing(classes)}. Use its own dataset and data.track (for "
@@ -131,7 +131,7 @@ class Checkpoint:
         """The task's classes and settings must be those that the weights learned."""
         self.require_classes(task["classes"])
         saved = (self.record or {}).get("task", task)
-        if differ := [k for k in task if k != "track" and saved.get(k) != plain_settings(task[k])]:
+        if differ := [k for k in task if k != "track" and _names(saved.get(k)) != _names(task[k])]:
             key = "protocol" if "protocol" in differ and "name" not in differ else differ[0]
             mend = f"Add --cfg-options data.protocol={saved.get(key)}" if key == "protocol" else ""
             raise UserError(
@@ -153,6 +153,16 @@ class Checkpoint:
                 dataset.leave_out(reasons)
                 text = f"Left out of {dataset.subset}, since {dataset.describe_left_out()}."
                 print_log(text, "current", logging.WARNING)
+
+
+def _names(setting: Any) -> Any:
+    """As plain data, in which a list of classes is equal however each is spelt."""
+    plain = plain_settings(setting)
+    return (
+        [label_key(x) if isinstance(x, str) else x for x in plain]
+        if isinstance(plain, list)
+        else plain
+    )
 
 
 def feature_ancestors(dataset: SurgeryDataset) -> list[Checkpoint]:
@@ -203,28 +213,3 @@ def make_record(
         "chosen_on": videos(val, "chosen_on"),
         "stages": {name: stage.digest for name, stage in stages.items()},
     }
-
-
-def plain_settings(value: Any) -> Any:
-    """Model settings as JSON data, without anything that points at a file."""
-    if isinstance(value, Mapping):
-        return {k: plain_settings(v) for k, v in value.items() if k not in _WEIGHT_SOURCES}
-    if isinstance(value, list | tuple):
-        return [plain_settings(item) for item in value]
-    if isinstance(value, str | Path):
-        is_path = any(kind(value).is_absolute() for kind in (PurePosixPath, PureWindowsPath))
-        return None if is_path else str(value)
-    return getattr(value, "__name__", value)
-
-
-def _require_registered_types(settings: Any, path: Path) -> None:
-    """mmengine imports and calls any dotted `type`, which would let a file run code."""
-    if isinstance(settings, dict):
-        if "_scope_" in settings or not str(settings.get("type", "_")).isidentifier():
-            raise UserError(
-                f"{path} names the part {settings.get('type')!r}, which is not a registered name. "
-                "Register the part in mmaction2's MODELS and train it under that name."
-            )
-        settings = list(settings.values())
-    for item in settings if isinstance(settings, list) else ():
-        _require_registered_types(item, path)

@@ -28,7 +28,8 @@ def inference_dtype(model: nn.Module, dtype: str | None) -> str:
 
 
 def mixed_precision(device: torch.device, dtype: str) -> torch.autocast:
-    return torch.autocast(device.type, DTYPES[dtype], enabled=dtype != "float32")
+    is_mixed = dtype != "float32"
+    return torch.autocast(device.type, DTYPES[dtype] if is_mixed else None, enabled=is_mixed)
 
 
 class FrameEncoder:

@@ -1,6 +1,8 @@
 """Hooks for checkpoints, for a progress bar, and for models that act between steps."""
 
+import signal
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from tqdm import tqdm
 
+from mmsurg.engine.interruption import is_told_to_stop, samples_in_step, shield_workers
+from mmsurg.engine.ranks import wait_for_all
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.errors import UserError, listing
 
@@ -19,7 +23,8 @@ class SafeCheckpointHook(Hook):
     """Saves `epoch_N.pth` to resume from, and `best.pth` by validation score.
 
     A kill at any moment leaves a run that resumes: an epoch is saved after its validation, and
-    older ones are removed only then. mmengine's hook does both the other way round.
+    older ones are removed only then. mmengine's hook does both the other way round. Within an
+    epoch it saves `unfinished.pth` every so many `minutes`, and on SIGTERM.
     """
 
     priority = "VERY_LOW"
@@ -28,6 +33,7 @@ class SafeCheckpointHook(Hook):
         self,
         *,
         interval: int = 1,
+        minutes: float = 15,
         max_keep_ckpts: int = 1,
         save_best: str | None = None,
         rule: str = "greater",
@@ -36,11 +42,15 @@ class SafeCheckpointHook(Hook):
             raise UserError(f'The checkpoint rule must be "greater" or "less", not {rule!r}.')
         self.interval, self.max_keep_ckpts = interval, max_keep_ckpts
         self.save_best, self.sign = save_best, 1 if rule == "greater" else -1
+        self.minutes, self._saved_at = minutes, 0.0
         self.best_score: float | None = None
         self._saved_epoch: int | None = None
 
     def before_train(self, runner: Runner) -> None:
-        self._saved_epoch = runner.epoch
+        self._saved_epoch, self._saved_at = runner.epoch, time.monotonic()
+        shield_workers(runner.train_dataloader)
+        if runner.val_loop is not None:
+            shield_workers(runner.val_dataloader)
         if not RunFolder(Path(runner.work_dir)).best.is_file():
             self.best_score = None
 
@@ -71,22 +81,51 @@ class SafeCheckpointHook(Hook):
         if self.interval > 0 and runner.epoch % self.interval == 0:
             self._save_epoch(runner)
 
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        # Gradients that are being accumulated are in no checkpoint.
+        if not runner.optim_wrapper.should_update():
+            return
+        is_stopping = is_told_to_stop()
+        if is_stopping or 0 < 60 * self.minutes < time.monotonic() - self._saved_at:
+            self._save_unfinished(runner)
+        if is_stopping:
+            _stop(runner)
+
     def after_train(self, runner: Runner) -> None:
         self._save_epoch(runner)
         self._saved_epoch = None
+        if is_told_to_stop():
+            _stop(runner)
+
+    def _save_unfinished(self, runner: Runner) -> None:
+        steps = runner.iter - runner.epoch * len(runner.train_dataloader)
+        if (steps or runner.epoch != self._saved_epoch) and is_main_process():
+            position = {"samples_into_epoch": steps * samples_in_step(runner)}
+            self._save(runner, RunFolder(Path(runner.work_dir)).unfinished, position)
+
+    def _save(self, runner: Runner, file: Path, meta: dict | None = None) -> None:
+        runner.save_checkpoint(runner.work_dir, file.name, meta=meta)
+        RunFolder(file.parent).set_latest(file)
+        self._saved_at = time.monotonic()
+        runner.logger.info(f"Saved {file}")
 
     def _save_epoch(self, runner: Runner) -> None:
         if runner.epoch == self._saved_epoch or not is_main_process():
             return
         folder = RunFolder(Path(runner.work_dir))
-        runner.save_checkpoint(runner.work_dir, folder.epoch(runner.epoch).name)
-        folder.set_latest(folder.epoch(runner.epoch))
+        self._save(runner, folder.epoch(runner.epoch))
         self._saved_epoch = runner.epoch
-        runner.logger.info(f"Saved {folder.epoch(runner.epoch)}")
+        folder.unfinished.unlink(missing_ok=True)
         if self.max_keep_ckpts > 0:
             so_far = [number for number in folder.epochs() if number <= runner.epoch]
             for number in so_far[: -self.max_keep_ckpts]:
                 folder.epoch(number).unlink()
+
+
+def _stop(runner: Runner) -> None:
+    wait_for_all()
+    runner.logger.info("Stopped by SIGTERM. Go on with --resume.")
+    raise SystemExit(128 + signal.SIGTERM)
 
 
 class ModelHook(Hook):

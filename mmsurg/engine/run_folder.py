@@ -20,6 +20,10 @@ class RunFolder:
     def best(self) -> Path:
         return self.path / "best.pth"
 
+    @property
+    def unfinished(self) -> Path:
+        return self.path / "unfinished.pth"
+
     def epoch(self, number: int) -> Path:
         return self.path / f"epoch_{number}.pth"
 
@@ -74,7 +78,14 @@ class RunFolder:
 
     def set_aside(self) -> Path | None:
         """Move an earlier run's results to a subfolder, so that a new run overwrites nothing."""
-        names = ("best.pth", "epoch_*.pth", "last_checkpoint", "finished.json", "stages.json")
+        names = (
+            "best.pth",
+            "epoch_*.pth",
+            "unfinished.pth",
+            "last_checkpoint",
+            "finished.json",
+            "stages.json",
+        )
         files = [file for name in names for file in self.path.glob(name)]
         if not any(file.suffix == ".pth" for file in files):
             return None

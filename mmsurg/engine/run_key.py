@@ -24,6 +24,7 @@ _WITHOUT_EFFECT = (
         "optim_wrapper.loss_scale",
     ),
     *("default_hooks.checkpoint.interval", "default_hooks.checkpoint.max_keep_ckpts"),
+    "default_hooks.checkpoint.minutes",
     *("*.num_workers", "*.persistent_workers", "*.pin_memory", "*.prefetch_factor"),
     *(
         f"{block}.{name}"

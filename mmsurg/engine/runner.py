@@ -2,12 +2,11 @@
 
 import copy
 import json
-import sys
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 import torch
 from mmaction.registry import RUNNERS
@@ -17,12 +16,14 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import BaseLoop, Runner
 from mmengine.utils import apply_to
 from torch import nn
+from typing_extensions import Self
 
 from mmsurg.engine.checkpoints import Checkpoint, make_record, read_on_main
 from mmsurg.engine.encoding import FrameEncoder
-from mmsurg.engine.hooks import ModelHook
+from mmsurg.engine.hooks import ModelHook, SafeCheckpointHook
+from mmsurg.engine.interruption import noting_sigterm, samples_in_step, skip_steps
 from mmsurg.engine.methods import with_method
-from mmsurg.engine.ranks import holding, on_main
+from mmsurg.engine.ranks import holding, join_ranks, on_main, report_errors, wait_for_all
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.engine.run_key import recipe, run_key
 from mmsurg.engine.schedule import WarmupCosineLR
@@ -43,11 +44,12 @@ from mmsurg.engine.startup import (
 )
 from mmsurg.errors import UserError
 from mmsurg.evaluation.metrics import SavingMetric
-from mmsurg.files import atomic_path, digest_of
+from mmsurg.files import digest_of
+from mmsurg.models.weights import write_weight_file
 from mmsurg.ops.heap import keep_free_memory
 from mmsurg.sources.layout import phantom_series
 from mmsurg.sources.splits import require_distinct
-from mmsurg.upstream.cpu_distributed import start_gloo_without_gpu
+from mmsurg.upstream.mixed_precision import for_any_device
 from mmsurg.upstream.random_state import StepSeedHook
 from mmsurg.upstream.stock_arguments import chosen_seed, repair_work_dir, stock_arguments
 
@@ -66,7 +68,7 @@ class SurgRunner(Runner):
     @classmethod
     def from_cfg(cls, cfg: Config) -> Self:
         if stock_arguments() is not None:
-            sys.excepthook = _report_without_traceback
+            report_errors()
         cfg = with_method(copy.deepcopy(cfg) if isinstance(cfg, Config) else Config(cfg))
         repair_work_dir(cfg)
         # A stage's settings are final: its key was made from them.
@@ -83,7 +85,7 @@ class SurgRunner(Runner):
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def setup_env(self, env_cfg: dict) -> None:
-        start_gloo_without_gpu(self.launcher, env_cfg.get("dist_cfg", {}))
+        join_ranks(self.cfg)
         super().setup_env(env_cfg)
         keep_free_memory()
 
@@ -106,7 +108,9 @@ class SurgRunner(Runner):
         folder = RunFolder(Path(self.work_dir))
         with holding(folder.path / "run.lock"), self._stopping_workers():
             self._prepare_training(folder)
-            model = super().train()
+            can_stop = any(isinstance(hook, SafeCheckpointHook) for hook in self.hooks)
+            with noting_sigterm() if can_stop else nullcontext():
+                model = super().train()
             on_main(lambda: self._mark_finished(folder))
         return model
 
@@ -123,6 +127,10 @@ class SurgRunner(Runner):
     def _prepare_training(self, folder: RunFolder) -> None:
         """Check all that can be checked, then make the missing stages and fill the cache."""
         cfg, model = self.cfg, self.bare_model
+        # Slurm starts a job that it has stopped with the same command.
+        is_requeued = int(os.environ.get("SLURM_RESTART_COUNT", 0)) > 0
+        if is_requeued and (latest := on_main(folder.latest)):
+            self._resume, self._load_from = True, str(latest)
         location = self._load_from or (on_main(folder.latest) if self._resume else None)
         start = read_on_main(location) if location else None
         resumed = self._to_restore = start if self._resume else None
@@ -136,7 +144,7 @@ class SurgRunner(Runner):
             require_resumable(cfg, resumed, datasets["train"])
             self._keep_seed(resumed)
         ancestors = set_first_weights(cfg, model, start, datasets)
-        self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
+        self.optim_wrapper = self.build_optim_wrapper(for_any_device(self.optim_wrapper))
 
         if not all(stage.get("checkpoint") for stage in stages_of(cfg).values()):
             # Killed during a stage, this run must not be resumed from an earlier run's files.
@@ -204,6 +212,7 @@ class SurgRunner(Runner):
                 f"{loop}: extracted {count} features in {encoder.dtype}; any others were cached."
             )
         dataset.full_init()
+        wait_for_all()
         setattr(self, f"_{loop}_dataloader", loader_settings(self.cfg, loop, dataset))
 
     def _keep_seed(self, resumed: Checkpoint) -> None:
@@ -250,7 +259,18 @@ class SurgRunner(Runner):
     def _restore_position(self, saved: dict[str, Any]) -> None:
         loop, epoch = self.train_loop, saved["meta"]["epoch"]
         # Counted afresh, since the batch size or the number of processes may have changed.
-        loop._epoch, loop._iter = epoch, epoch * len(loop.dataloader)
+        steps = saved["meta"].get("samples_into_epoch", 0)
+        steps = steps and steps // samples_in_step(self)
+        loop._epoch, loop._iter = epoch, epoch * len(loop.dataloader) + steps
+        if steps:
+            skip_steps(self, steps)
+        # Whether steps are fused suits this machine and this torch, not those that saved.
+        for own, group in zip(
+            self.optim_wrapper.optimizer.param_groups,
+            saved["optimizer"]["param_groups"],
+            strict=False,
+        ):
+            group["fused"] = own.get("fused")
         self.optim_wrapper.load_state_dict(saved["optimizer"])
         schedulers = self.param_schedulers or []
         for scheduler, state in zip(schedulers, saved["param_schedulers"], strict=True):
@@ -278,14 +298,6 @@ class SurgRunner(Runner):
             contents["optimizer"] = self.optim_wrapper.state_dict()
             contents["param_schedulers"] = [s.state_dict() for s in self.param_schedulers or []]
         self.call_hook("before_save_checkpoint", checkpoint=contents)
-        with atomic_path(Path(out_dir, filename)) as partial, partial.open("wb") as file:
-            torch.save(apply_to(contents, torch.is_tensor, torch.Tensor.cpu), file)
-
-
-def _report_without_traceback(
-    kind: type[BaseException], error: BaseException, traceback: TracebackType | None
-) -> None:
-    if isinstance(error, UserError):
-        print(f"Error: {error}", file=sys.stderr)
-    else:
-        sys.__excepthook__(kind, error, traceback)
+        write_weight_file(
+            Path(out_dir, filename), apply_to(contents, torch.is_tensor, torch.Tensor.cpu)
+        )

@@ -119,6 +119,7 @@ def loader_settings(cfg: Config, loop: str, dataset: Any) -> dict[str, Any]:
     """The loader of `loop`, fitted to this machine. Results do not depend on these choices."""
     settings = dict(copy.deepcopy(cfg[f"{loop}_dataloader"]), dataset=dataset)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # Slurm gives each task cores of its own, and torchrun does not.
     spare = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
     settings["num_workers"] = max(min(settings.get("num_workers", 0), spare), 0)
     settings.setdefault("persistent_workers", True)

@@ -3,6 +3,7 @@
 import copy
 import gc
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from mmsurg.engine.run_key import run_key
 from mmsurg.engine.settings import MISSING, flatten, lookup, open_dataset, read_config
 from mmsurg.errors import UserError, listing
 from mmsurg.files import copy_file
+from mmsurg.models.weights import local_copy
 from mmsurg.upstream.stock_arguments import default_work_dir
 
 DEFAULT_STAGES_DIR = "work_dirs/stages"
@@ -26,7 +28,7 @@ _STAGE_KEYS = ("config", "hand_down", "options", "checkpoint", "replaced_by")
 # How a run is launched and watched. Every stage follows its user in these.
 _LAUNCH_SETTINGS = (
     *("launcher", "env_cfg", "stages_dir", "optim_wrapper.loss_scale", "auto_scale_lr.enable"),
-    *("log_level", "default_hooks.progress"),
+    *("log_level", "default_hooks.progress", "default_hooks.checkpoint.minutes"),
 )
 
 
@@ -54,7 +56,7 @@ def stages_of_resumed_run(cfg: Config, resumed: Checkpoint) -> dict[str, Checkpo
     stages = {}
     for name, digest in (resumed.record or {}).get("stages", {}).items():
         given = lookup(cfg, f"stages.{name}.checkpoint", None)
-        path = Path(given).expanduser() if given else remembered.get(name)
+        path = on_main(partial(local_copy, given)) if given else remembered.get(name)
         stage = read_on_main(path) if path and on_main(path.is_file) else None
         if stage is None or stage.digest != digest:
             raise UserError(
@@ -97,7 +99,7 @@ def _ensure(cfg: Config, name: str) -> Path:
         )
     if stage.get("checkpoint"):
         _log(f"Stage {name}: using the given checkpoint {stage['checkpoint']}.")
-        return Path(stage["checkpoint"]).expanduser()
+        return on_main(lambda: local_copy(stage["checkpoint"]))
 
     return ensure_run(f"Stage {name}", stage_config(cfg, name), stages_dir(cfg))
 

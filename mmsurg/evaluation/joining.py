@@ -8,7 +8,7 @@ from mmsurg.errors import UserError
 from mmsurg.evaluation.phase import Timeline
 from mmsurg.sources import Source
 from mmsurg.sources.alignment import first_frame, label_rate
-from mmsurg.sources.label_files import LabelRows
+from mmsurg.sources.label_rows import LabelRows
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
 
 # The predicted id of a moment that the model was not shown. One of -1 is a missing prediction.

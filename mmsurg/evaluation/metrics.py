@@ -107,3 +107,16 @@ class AnticipationMetric(ClipMetric):
     """SFP-IV and V: `mAP`, `F1` and `Acc` (mean recall), for each horizon and over them."""
 
     default_prefix = "anticipation"
+    dataset_meta: Any
+
+    def compute_metrics(self, results: list) -> dict[str, float]:
+        # A stock recognizer's label is the index of a class, and a stock dataset names none.
+        classes = np.arange(len(results[0][-1]))
+        self.dataset_meta = {"outputs": classes.astype(str).tolist()} | dict(
+            self.dataset_meta or {}
+        )
+        rows = [
+            (*place, true if true.shape == found.shape else np.isin(classes, true), found)
+            for *place, true, found in results
+        ]
+        return super().compute_metrics(rows)

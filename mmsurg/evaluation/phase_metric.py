@@ -9,6 +9,7 @@ import numpy as np
 from mmaction.registry import METRICS
 from mmengine.logging import print_log
 
+from mmsurg.errors import UserError
 from mmsurg.evaluation.metrics import SavingMetric, require_finite
 from mmsurg.evaluation.phase import Timeline, phase_scores
 from mmsurg.evaluation.phase_tables import flat_scores, score_tables
@@ -34,6 +35,7 @@ class _Result:
 @METRICS.register_module()
 class PhaseMetric(SavingMetric):
     """See `phase_scores`. A video may come in several samples, which are put together.
+    A clip from `SurgicalClipDataset`, with its `video_id` and `time`, answers for its last second.
 
     If validation videos come with the test videos, only the scores under "val+test/" count them.
     """
@@ -53,17 +55,22 @@ class PhaseMetric(SavingMetric):
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
             truth, probabilities = (sample[key].cpu().numpy() for key in ("gt_label", "pred_score"))
-            about = {key: sample[key] for key in ("video_id", "subset", "length", "seconds")}
+            if "seconds" in sample:
+                about = {key: sample[key] for key in ("video_id", "subset", "length", "seconds")}
+            else:
+                about, probabilities = _place_of_clip(sample), probabilities[None]
+                truth = truth if truth.size == 1 else truth.argmax()
             self.results.append(
                 _Result(truth, probabilities.argmax(-1), probabilities.sum(), **about)
             )
 
     def compute_metrics(self, results: list[_Result]) -> dict[str, float]:
         require_finite(np.array([result.total_probability for result in results]))
-        videos: dict[str, Timeline] = {}
+        lengths = {r.video_id: 0 for r in results}
         for result in results:
-            if result.video_id not in videos:
-                videos[result.video_id] = Timeline(*np.full((2, result.length), -1))
+            lengths[result.video_id] = max(lengths[result.video_id], result.length)
+        videos = {name: Timeline(*np.full((2, length), -1)) for name, length in lengths.items()}
+        for result in results:
             videos[result.video_id].truth[result.seconds] = result.truth
             videos[result.video_id].prediction[result.seconds] = result.prediction
 
@@ -104,5 +111,20 @@ class PhaseMetric(SavingMetric):
             seconds = np.flatnonzero((video.truth >= 0) & (video.prediction >= 0))
             place = (np.full(len(seconds), video_id), seconds, np.zeros_like(seconds))
             rows.append((*place, video.truth[seconds], video.prediction[seconds]))
-        about = self.about | {"task": self.dataset_meta, "with_val": sorted(with_val)}
+        about = self.about | {
+            "task": self.dataset_meta | {"name": "phase"},
+            "with_val": sorted(with_val),
+        }
         return Results(about, *map(np.concatenate, zip(*rows, strict=True)))
+
+
+def _place_of_clip(sample: dict) -> dict[str, Any]:
+    if not {"video_id", "time"} <= sample.keys():
+        raise UserError('PhaseMetric needs PackActionInputs(meta_keys=["video_id", "time"]).')
+    time = sample["time"]
+    return {
+        "video_id": sample["video_id"],
+        "subset": "scored",
+        "length": time,
+        "seconds": np.array([time - 1]),
+    }

@@ -14,14 +14,8 @@ from mmsurg.evaluation.joining import UNSEEN, join, on_one_clock
 from mmsurg.evaluation.phase import RELAXED_SECONDS, phase_scores
 from mmsurg.files import atomic_path, write_json
 from mmsurg.sources import Source, open_source, resolve_split
-from mmsurg.sources.label_files import (
-    DEFAULT_TRACK,
-    NO_LABEL,
-    PREDICTED,
-    LabelRows,
-    label_key,
-    read_track,
-)
+from mmsurg.sources.label_files import DEFAULT_TRACK, PREDICTED, read_track
+from mmsurg.sources.label_rows import NO_LABEL, LabelRows, label_key
 from mmsurg.sources.layout import visible
 from mmsurg.sources.tables import TABLE_SUFFIXES, is_number
 from mmsurg.tasks import runs

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+from typing_extensions import Self
 
 from mmsurg.errors import UserError
 from mmsurg.evaluation.blind import predict_blind

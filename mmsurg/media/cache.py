@@ -75,7 +75,8 @@ class CachedFrames:
 
     def numbers(self, times: ArrayLike) -> np.ndarray:
         """The source's frame number for each time."""
-        return self._index["number"][self._rows(times)]
+        rows = self._rows(times)  # This may add to the index.
+        return self._index["number"][rows]
 
     def at(self, times: ArrayLike) -> np.ndarray:
         """uint8 RGB [n, size, size, 3] for `times`, in any order."""

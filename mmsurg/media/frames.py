@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mmsurg.errors import UserError
 
 MICROSECONDS = 1_000_000
+LONGEST_SURGERY_SECONDS = 48 * 3600
 
 
 def to_microseconds(times: ArrayLike) -> np.ndarray:
@@ -27,6 +28,8 @@ class Frames(ABC):
     kind: ClassVar[str]
     path: Path
     duration: float
+    # By how much the frame numbers grow in a second.
+    rate: float
 
     @abstractmethod
     def has(self, times: ArrayLike) -> np.ndarray:
@@ -43,6 +46,14 @@ class Frames(ABC):
     @abstractmethod
     def verify(self) -> list[str]:
         """Decode everything, and describe what is damaged."""
+
+    def set_duration(self, seconds: float) -> None:
+        if seconds > LONGEST_SURGERY_SECONDS:
+            raise UserError(
+                f"{self.path} lasts {seconds / 3600:.0f} hours, and the limit is "
+                f"{LONGEST_SURGERY_SECONDS // 3600}. Cut it, or mend its timestamps or numbers."
+            )
+        self.duration = float(seconds)
 
     def seconds(self) -> np.ndarray:
         """The whole seconds that have a frame."""
@@ -69,3 +80,17 @@ class Frames(ABC):
 
     def _pictures(self, times: np.ndarray) -> Iterator[np.ndarray]:
         return (picture for _, picture in self.scan(times))
+
+
+class Video(Frames):
+    """A recording without gaps, at many frames a second."""
+
+    kind = "video"
+
+    def has(self, times: ArrayLike) -> np.ndarray:
+        moments = to_microseconds(times)
+        return (moments >= 0) & (moments < round(self.duration * MICROSECONDS))
+
+    @abstractmethod
+    def numbers_at(self, times: np.ndarray) -> np.ndarray:
+        """The number of the frame on screen at each sorted time, counting on past the end."""

@@ -3,18 +3,29 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from mmsurg.errors import UserError
+from mmsurg.errors import UserError, listing
 from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
+from mmsurg.media.video import VIDEO_SUFFIXES
 
 # Best first: users who convert frames often leave the originals beside the copies.
 SUFFIXES = ("png", "bmp", "tif", "tiff", "webp", "jpg", "jpeg")
+_MOST_STILLS = 100
+_FRAME_RATES = (24, 25, 30, 50, 60)
 IMAGE_NAME = re.compile(rf"(?!\.)(.*?)(\d+)\.({'|'.join(SUFFIXES)})", re.IGNORECASE)
+
+
+def has_images(folder: Path) -> bool:
+    """More than the few stills that a recorder saves beside its videos."""
+    names = os.listdir(folder) if folder.is_dir() else []
+    videos = sum(Path(name).suffix.lower() in VIDEO_SUFFIXES for name in names)
+    return sum(bool(IMAGE_NAME.fullmatch(name)) for name in names) > _MOST_STILLS * bool(videos)
 
 
 class ImageFolder(Frames):
@@ -26,13 +37,8 @@ class ImageFolder(Frames):
         self.path = path
         matches = [match for name in os.listdir(path) if (match := IMAGE_NAME.fullmatch(name))]
         if first_number is None:
-            first_number = min((int(match[2]) for match in matches), default=0)
-            if first_number > 1:
-                raise UserError(
-                    f"{path}: the images start at {first_number}, so second 0 could be number 0 or "
-                    "1. Restore the first image."
-                )
-        self.first_number, self.step = first_number, step
+            first_number, step = _numbering(path, sorted({int(match[2]) for match in matches}))
+        self.first_number, self.step, self.rate = first_number, step, step
         matches = [match for match in matches if (int(match[2]) - first_number) % step == 0]
         by_second: dict[int, re.Match[str]] = {}
         for match in sorted(matches, key=lambda match: SUFFIXES.index(match[3].lower())):
@@ -45,8 +51,8 @@ class ImageFolder(Frames):
         self._names = {second: by_second[second][0] for second in sorted(by_second) if second >= 0}
         if not self._names:
             raise UserError(f"{path}: no numbered images, such as 000000.png. Put them there.")
+        self.set_duration(max(self._names) + 1)
         self._seconds = np.array(list(self._names))
-        self.duration = float(self._seconds[-1] + 1)
 
     def has(self, times: ArrayLike) -> np.ndarray:
         return np.isin(to_microseconds(times) // MICROSECONDS, self._seconds)
@@ -71,10 +77,29 @@ class ImageFolder(Frames):
         return problems
 
 
+def _numbering(path: Path, numbers: list[int]) -> tuple[int, int]:
+    """Second 0's number and the step, for images that are numbered by second or by video frame."""
+    first, gaps = min(numbers, default=0), [b - a for a, b in pairwise(numbers)]
+    step = min(gaps, default=1)
+    if step > 1 and (step not in _FRAME_RATES or any(gap % step for gap in gaps)):
+        raise UserError(
+            f"{path}: the images are numbered {listing(numbers, 4)}, which does not say how many "
+            "numbers make a second. Number them by second, from 0, or give the video."
+        )
+    if (start := first % step if step > 1 else first) > 1:
+        raise UserError(
+            f"{path}: the images start at {first}, so second 0 could be number 0 or 1. Restore the "
+            "first image."
+        )
+    return start, step
+
+
 def _read_image(path: Path) -> np.ndarray:
     # Pillow refuses a cut-off JPEG, which OpenCV would fill with grey.
     try:
         with Image.open(path) as image:
+            if image.mode.startswith("I"):  # Converting would cut 16 bits off at 255.
+                return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
             return np.asarray(image.convert("RGB"))
     except (OSError, SyntaxError) as error:
         raise UserError(

@@ -14,7 +14,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from mmsurg.errors import UserError
-from mmsurg.media.video import upright_rgb
+from mmsurg.media.video import VideoFile, upright_rgb
 
 _CAMERA = re.compile(r"camera:(.+)|(/dev/video\d+)")
 _ADDRESS = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
@@ -50,6 +50,7 @@ def follow(source: str, *, patience: float = 10) -> Iterator[tuple[float, np.nda
                 moment = (
                     number / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
                 )
+                is_timed = frame.pts is not None
                 first = moment if first is None else first
                 if not is_lossy and (frame.is_corrupt or moment - first <= last):
                     raise UserError(f"{name}: the video is damaged after {max(last, 0):.1f} s.")
@@ -65,6 +66,9 @@ def follow(source: str, *, patience: float = 10) -> Iterator[tuple[float, np.nda
         ) from None
     if first is None:
         raise UserError(f"{name} gave no frame. Check the source.")
+    if not is_lossy and (file := Path(source).expanduser()).is_file() and is_timed:
+        # Only now can it be held to the length that its header promises.
+        VideoFile(file)
 
 
 def _decoded(container: Any, stream: Any, is_lossy: bool) -> Iterator[av.VideoFrame]:

@@ -48,7 +48,7 @@ def write_in(folder: Path, write: Callable[[], None], *, wait: bool) -> bool:
     except OSError as error:
         raise UserError(
             f"{folder}: cannot write the cache ({error.strerror}). "
-            "Set MMSURG_CACHE to a folder with room that you can write to."
+            "Make room, or set MMSURG_CACHE to a folder that you can write to, and run this again."
         ) from error
     return True
 

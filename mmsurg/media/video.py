@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,9 @@ import numpy as np
 from av.container import InputContainer
 from av.video import VideoStream
 from av.video.reformatter import VideoReformatter
-from numpy.typing import ArrayLike
 
 from mmsurg.errors import UserError
-from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
+from mmsurg.media.frames import MICROSECONDS, Video
 from mmsurg.media.sparse import decode_only, list_packets
 from mmsurg.media.timestamps import (
     LOOSE_SECONDS,
@@ -23,14 +23,17 @@ from mmsurg.media.timestamps import (
     stamped_frames,
 )
 
+# Best first.
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".avi", ".mpg", ".mpeg", ".ts", ".wmv", ".webm"),
+    *(".mts", ".m2ts", ".vob", ".mxf", ".flv"),
+)
 # Headers round the length, and some count a sound track that runs on a little.
 HEADER_SLACK_SECONDS = 1.0
 
 
-class VideoFile(Frames):
+class VideoFile(Video):
     """Second 0 is the first frame, whatever its timestamp. A frame lasts until the next one."""
-
-    kind = "video"
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -44,19 +47,18 @@ class VideoFile(Frames):
             self._is_even = bool(stream.frames) and stream.average_rate == stream.base_rate
             self._is_loose = has_loose_timestamps(container, stream)
         self._ticks_in_frame = 1 / self.rate / self._tick
-        self.duration = self._measure_duration()
+        self.set_duration(self._measure_duration())
         # A fine clock rounds timestamps (Matroska's to 1 ms); a coarse one counts whole frames.
         self._rounding = float(self._tick / 2) if self._tick <= Fraction(1, 1000) else 0.0
 
-    def has(self, times: ArrayLike) -> np.ndarray:
-        moments = to_microseconds(times)
-        return (moments >= 0) & (moments < round(self.duration * MICROSECONDS))
+    @cached_property
+    def frame_count(self) -> int:
+        return int(self.numbers_at(np.array([self._last_frame_time]))[0]) + 1
 
     def scan(self, times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         return self._read(times, 0.0)
 
     def numbers_at(self, times: np.ndarray) -> np.ndarray:
-        """The number of the frame on screen at each time, counting on past the end."""
         times = times + self._rounding + 1 / MICROSECONDS
         if self._is_even:
             return np.floor(times * self.rate).astype(int)

@@ -14,6 +14,7 @@ from mmsurg.errors import UserError
 from mmsurg.ops import in_float32, scan_matrix, scan_step, short_conv, ssm_scan
 from mmsurg.ops.heap import return_free_memory
 from mmsurg.ops.recompute import recomputed
+from mmsurg.upstream.old_torch import RMSNorm, rms_norm
 
 # Steps that are worked on at once: few enough for a CPU's cache, and enough to fill a GPU.
 CPU_TILE, GPU_TILE = 2048, 8192
@@ -67,7 +68,7 @@ class SSMBlock(nn.Module):
         mixed = self.inner + 2 * state_size * self.directions
         self.sizes = (self.inner, mixed, self.heads * self.directions)
 
-        self.pre_norm = nn.RMSNorm(width, NORM_EPSILON)
+        self.pre_norm = RMSNorm(width, NORM_EPSILON)
         self.in_proj = nn.Linear(width, sum(self.sizes), bias=False)
         self.conv1d = nn.Conv1d(mixed, mixed, REACH + 1 + self.ahead, groups=mixed)
         dt = torch.empty(self.heads).uniform_(math.log(1e-3), math.log(0.1)).exp()
@@ -77,7 +78,7 @@ class SSMBlock(nn.Module):
         for parameter in (self.dt_bias, self.A_log, self.D):
             vars(parameter)["_no_weight_decay"] = True
         self.fc_D = None if causal else nn.Linear(self.inner, self.heads, bias=False)
-        self.norm = nn.RMSNorm(self.inner, NORM_EPSILON)
+        self.norm = RMSNorm(self.inner, NORM_EPSILON)
         self.out_proj = nn.Linear(self.inner, width, bias=False)
         self.dropout = nn.Dropout(dropout)
 
@@ -224,7 +225,7 @@ class SSMBlock(nn.Module):
         y = y if future is None else y + future
         y = y.addcmul(x, self._diagonal(x).to(x.dtype)[..., None])
         gated = y.flatten(2) * F.silu(tile.gate)
-        normed = F.rms_norm(gated, [self.inner], eps=NORM_EPSILON)
+        normed = rms_norm(gated, [self.inner], eps=NORM_EPSILON)
         return F.linear(normed, self.out_proj.weight * self.norm.weight), carry
 
 

@@ -1,4 +1,4 @@
-"""Reading weight files safely, and loading them only where they fit."""
+"""Reading and writing weight files safely, and loading them only where they fit."""
 
 import pickle
 from argparse import Namespace
@@ -8,13 +8,13 @@ from typing import Any
 from urllib.parse import urlparse
 
 import torch
-from mmengine.runner import CheckpointLoader
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mmsurg.errors import UserError, listing
-from mmsurg.files import digest_of
+from mmsurg.files import atomic_path, digest_of
+from mmsurg.upstream.checkpoint_allow_list import load_safely
 
 
 def is_url(location: str | Path) -> bool:
@@ -53,9 +53,7 @@ def read_weight_file(location: str | Path, *, foreign: bool = False) -> dict[str
     try:
         if path.suffix == ".safetensors":
             return {"state_dict": load_file(path)}
-        # The loader for plain paths, which has the allow-list.
-        with torch.serialization.safe_globals([Namespace] if foreign else []):
-            contents = CheckpointLoader._schemes[""](str(path), "cpu")
+        contents = load_safely(path, [Namespace] if foreign else [])
     except pickle.UnpicklingError as error:
         raise UserError(
             f"{path}: not a checkpoint, or one with objects other than tensors and plain data, "
@@ -66,6 +64,15 @@ def read_weight_file(location: str | Path, *, foreign: bool = False) -> dict[str
     if not isinstance(contents, dict):
         raise UserError(f"{path}: holds no named weights. Give a checkpoint or a state_dict.")
     return contents if "state_dict" in contents else {"state_dict": contents}
+
+
+def write_weight_file(path: Path, contents: Mapping[str, Any]) -> None:
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(contents, file)
+        except RuntimeError as error:
+            # torch buries a full disk under an error of its own.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
 def load_exactly(module: nn.Module, weights: Mapping[str, Tensor], origin: str | Path) -> None:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from mmsurg.ops.precision import autocast_dtype
+
 
 def recomputed(function: Callable[..., Any], weights: Sequence[Tensor], *arguments: Any) -> Any:
     """`function(*arguments)`, which may use `weights`, must draw no random numbers.
@@ -29,9 +31,9 @@ def recomputed(function: Callable[..., Any], weights: Sequence[Tensor], *argumen
 class _Recompute(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], count: int, *inputs: Any) -> Any:
-        device = inputs[-1].device.type
+        device = inputs[-1].device
         ctx.function, ctx.count, ctx.weights = function, count, inputs[count:]
-        ctx.precision = device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device)
+        ctx.precision = device.type, autocast_dtype(device)
         ctx.save_for_backward(*inputs[:count])
         return function(*inputs[:count])
 
@@ -41,8 +43,12 @@ class _Recompute(torch.autograd.Function):
             t if t is None else t.detach().requires_grad_(t.requires_grad)
             for t in ctx.saved_tensors
         ]
-        device, dtype, enabled = ctx.precision
-        with torch.enable_grad(), torch.autocast(device, dtype, enabled, cache_enabled=False):
+        device, dtype = ctx.precision
+        enabled = dtype != torch.float32
+        with (
+            torch.enable_grad(),
+            torch.autocast(device, dtype if enabled else None, enabled, cache_enabled=False),
+        ):
             pairs = zip(ctx.function(*own), gradients, strict=True)
             results, given = zip(*((y, g) for y, g in pairs if y.requires_grad), strict=True)
         inputs: list[Any] = [*own, *ctx.weights]

@@ -70,8 +70,11 @@ def write_phantom(
     source, folder = source_class(dataset), Path(folder).expanduser()
     write_surgery = FORMATS[source.name][1]
     split = _choose_ids(next(iter(source.splits.values())) or _CUSTOM_SPLIT, videos)
-    if seconds < SHORTEST_SECONDS or height < 16 or seed < 0:
-        raise UserError(f"A phantom needs seconds >= {SHORTEST_SECONDS}, height >= 16, seed >= 0.")
+    if not (SHORTEST_SECONDS <= seconds <= 86400 and 16 <= height <= 2160 and seed >= 0):
+        raise UserError(
+            f"A phantom needs seconds from {SHORTEST_SECONDS} to 86400, a height from 16 to 2160, "
+            "and a seed from 0."
+        )
     settings = {
         "dataset": source.name,
         "drawing": DRAWING_VERSION,

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 
@@ -14,20 +13,22 @@ from mmsurg.media import Frames
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.predictor import Predictor, Recording
 from mmsurg.prediction.report import Picture
-from mmsurg.sources import source_class
+from mmsurg.sources import SOURCES, Source, source_class
 from mmsurg.sources.alignment import labels_per_second
 from mmsurg.sources.label_files import read_track
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
 from mmsurg.visualization.clusters import has_clusters, paint_clusters
+from mmsurg.visualization.pages import small
 
-_PICTURES, _PICTURE_WIDTH = 8, 256
+_PICTURES = 8
 
 
 def read_truth(file: Path, task: Mapping[str, Any], source: Recording) -> np.ndarray:
     """The class of the model's track at each second, from a label file."""
     if file.suffix.lower() == ".json":
         return _from_dataset(file, task)
-    rows, reader = read_track(file, task["track"]), source_class(task["dataset"])
+    rows = read_track(file, task["track"], video=source.path.absolute().name.removesuffix(".npy"))
+    reader = SOURCES.get(task["dataset"], Source)
     ids = rows.class_ids(task["classes"], reader.first_class)
     if isinstance(source, Frames) and source.kind == "video":
         truth = labels_per_second(rows, ids, source)
@@ -65,7 +66,7 @@ def take_pictures(predictor: Predictor, source: Recording, prediction: Predictio
         answered[((np.arange(_PICTURES) + 0.5) * len(answered) / _PICTURES).astype(int)]
     )
     if predictor.clips is None or not has_clusters(predictor.model):
-        return [Picture(int(second), _small(source.at([second])[0])) for second in seconds]
+        return [Picture(int(second), small(source.at([second])[0])) for second in seconds]
     pictures = []
     clips = (clip for batch in predictor.clip_batches(source, seconds) for clip in batch)
     for second, frames in zip(seconds.tolist(), clips, strict=True):
@@ -73,8 +74,3 @@ def take_pictures(predictor: Predictor, source: Recording, prediction: Predictio
         painted = paint_clusters(predictor.model, given[0, 0], frames[: given.shape[3]])
         pictures.append(Picture(second, painted))
     return pictures
-
-
-def _small(frame: np.ndarray) -> np.ndarray:
-    size = (_PICTURE_WIDTH, round(_PICTURE_WIDTH * frame.shape[0] / frame.shape[1]))
-    return cv2.resize(frame, size, interpolation=cv2.INTER_AREA)

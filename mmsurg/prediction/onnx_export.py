@@ -32,6 +32,10 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     """Returns the metadata that the file carries. docs/prediction.md describes its inputs."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise UserError("Exporting needs two more packages: pip install onnx onnxscript")
+    if torch.__version__ < "2.6":
+        raise UserError(
+            f"Exporting needs torch 2.6, not {torch.__version__}. Export it from there."
+        )
     path = Path(file).expanduser()
     if path.suffix.lower() != ".onnx":
         raise UserError(f"{path}: the name must end in .onnx. Give the checkpoint first.")
@@ -47,7 +51,8 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
         inputs |= {f"state_{index}": tensor for index, tensor in enumerate(head.first_state())}
     module = (predictor.clips or _Step(predictor.model)).eval()
 
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
         program: Any = torch.onnx.export(
             module,
             tuple(inputs.values()),

@@ -4,12 +4,13 @@ import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from mmengine.device import get_device
 from tqdm import tqdm
+from typing_extensions import Self
 
 from mmsurg.datasets.feature_files import FeatureFile, by_second
 from mmsurg.engine import Checkpoint

@@ -1,23 +1,19 @@
 """The report: one HTML file that needs no network."""
 
-import base64
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-import cv2
 import numpy as np
-from jinja2 import Environment
 
 from mmsurg.files import write_text
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.readings import captions, chosen
 from mmsurg.prediction.report_panels import durations, panels
-from mmsurg.prediction.timeline_files import clock
 from mmsurg.tasks import runs
 from mmsurg.version import __version__
+from mmsurg.visualization.pages import as_jpeg, clock, render
 
 _TICK_SECONDS = (1, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)
 _TASKS = {
@@ -47,9 +43,9 @@ def write_report(
     length, texts = len(prediction), np.array(captions(prediction), object)
     truth = None if truth is None else np.r_[truth, [-1] * length][:length]
     step = next((step for step in _TICK_SECONDS if length / step <= 10), _TICK_SECONDS[-1])
-    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    page = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(template)
-    text = page.render(
+    text = render(
+        __package__,
+        "report.html",
         name=recording.absolute().name,
         task=_TASKS[prediction.task["name"]],
         track=prediction.task["track"],
@@ -68,7 +64,7 @@ def write_report(
         accuracy=_accuracy(prediction, truth),
         has_truth=truth is not None,
         captions=[(int(start), texts[start]) for start in runs(texts)[0]],
-        pictures=[(s, clock(s), texts[s], _as_jpeg(rgb)) for s, rgb in pictures],
+        pictures=[(s, clock(s), texts[s], as_jpeg(rgb)) for s, rgb in pictures],
     )
     write_text(path, text)
 
@@ -86,7 +82,3 @@ def _accuracy(prediction: Prediction, truth: np.ndarray | None) -> str | None:
     if truth is None or ids is None or not (scored := (truth >= 0) & (ids >= 0)).any():
         return None
     return f"{100 * (ids == truth)[scored].mean():.1f}%"
-
-
-def _as_jpeg(rgb: np.ndarray) -> str:
-    return base64.b64encode(cv2.imencode(".jpg", rgb[..., ::-1])[1].tobytes()).decode()

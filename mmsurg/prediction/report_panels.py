@@ -7,9 +7,9 @@ import numpy as np
 
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.readings import chosen, likelihoods, track_of
-from mmsurg.prediction.timeline_files import clock
 from mmsurg.tasks import STATES, long_term, runs
 from mmsurg.visualization.colours import class_colours, ink_for
+from mmsurg.visualization.pages import clock
 
 Panel = dict[str, Any]
 _MOST_POINTS, _MOST_CELLS, _MOST_STRIPS, _LEVELS = 1200, 400, 24, 6

@@ -10,9 +10,8 @@ import numpy as np
 import torch
 
 from mmsurg.errors import UserError
-from mmsurg.files import atomic_path
 from mmsurg.media.shrink import as_cached
-from mmsurg.models.weights import read_weight_file
+from mmsurg.models.weights import read_weight_file, write_weight_file
 from mmsurg.prediction.answers import Answer
 from mmsurg.prediction.wiring import step_answers
 
@@ -82,8 +81,7 @@ class Stream:
             "frames": [torch.from_numpy(frame) for _, frame in self._frames],
             "latest": {name: torch.as_tensor(value) for name, value in latest.items()},
         }
-        with atomic_path(Path(path).expanduser()) as partial, partial.open("wb") as file:
-            torch.save(contents, file)
+        write_weight_file(Path(path).expanduser(), contents)
 
     def _restore(self, path: Path) -> None:
         saved = read_weight_file(path)["state_dict"]

@@ -10,16 +10,12 @@ from mmsurg.files import as_cell_text, atomic_path, write_text
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.readings import captions, chosen, column_names, segments
 from mmsurg.tasks import runs
+from mmsurg.visualization.pages import clock
 
 FORMAT_VERSION = 1
 _DECIMALS = 6
 # Players read these as markup.
 _AS_TEXT = str.maketrans("<>{}\\", "\u2039\u203a()/")
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes // 60:02d}:{minutes % 60:02d}:{rest:02d}"
 
 
 def write_csv(path: Path, prediction: Prediction) -> None:

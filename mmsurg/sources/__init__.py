@@ -1,9 +1,17 @@
 """One reader a dataset. Each gives `Surgery` records."""
 
-from mmsurg.sources.catalog import SOURCES, open_source, read_dataset, read_surgeries, source_class
+from mmsurg.sources.catalog import (
+    SOURCES,
+    open_source,
+    read_dataset,
+    read_surgeries,
+    register_source,
+    source_class,
+)
 from mmsurg.sources.pictures import open_pictures
 from mmsurg.sources.source import Source
-from mmsurg.sources.splits import SUBSETS, resolve_split
+from mmsurg.sources.split_files import SUBSETS
+from mmsurg.sources.splits import resolve_split
 from mmsurg.sources.surgery import Surgery
 
 __all__ = [
@@ -15,6 +23,7 @@ __all__ = [
     "open_source",
     "read_dataset",
     "read_surgeries",
+    "register_source",
     "resolve_split",
     "source_class",
 ]

@@ -32,9 +32,20 @@ _READERS: tuple[type[Source], ...] = (
 SOURCES = {reader.name: reader for reader in _READERS}
 
 
+def register_source(reader: type[Source]) -> type[Source]:
+    """A decorator for your own reader, whose `name` then works wherever a dataset is named."""
+    if SOURCES.get(reader.name.lower(), reader) in _READERS:
+        raise UserError(f"There is a dataset {reader.name} already. Give yours another name.")
+    SOURCES[reader.name.lower()] = reader
+    return reader
+
+
 def source_class(name: str) -> type[Source]:
     if name.lower() not in SOURCES:
-        raise UserError(f"Unknown dataset {name!r}. Use one of: {listing(SOURCES)}.")
+        raise UserError(
+            f"Unknown dataset {name!r}. Use one of: {listing(SOURCES)}, or import the "
+            "module that registers it."
+        )
     return SOURCES[name.lower()]
 
 

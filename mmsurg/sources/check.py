@@ -1,6 +1,7 @@
 """Reading a whole dataset to find every problem at once."""
 
 import os
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mmsurg.errors import UserError, listing
+from mmsurg.media import Frames
 from mmsurg.sources.catalog import open_source, source_class, video_folder
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS, available_kinds, open_pictures
 from mmsurg.sources.splits import require_distinct, resolve_split
@@ -41,8 +43,12 @@ def check_dataset(
     split: str | None = None,
     videos: str | Path | None = None,
     decode: bool = True,
+    show: Callable[[Surgery, Frames, Mapping[str, Sequence[str]]], None] | None = None,
 ) -> DatasetReport:
-    """Read every label file and open every recording. With `decode`, read every frame too."""
+    """Read every label file and open every recording. With `decode`, read every frame too.
+
+    `show` is given each surgery whose pictures fit it, with those and the classes.
+    """
     report = DatasetReport(source_class(name).name)
     try:
         source, video_files = open_source(name, root), video_folder(videos)
@@ -73,6 +79,8 @@ def check_dataset(
         try:
             surgeries[video_id] = source.read(video_id, video_files)
             _check_pictures(surgeries[video_id], part, decode)
+            if show and not part.problems:
+                show(surgeries[video_id], open_pictures(surgeries[video_id]), source.classes)
         except UserError as error:
             part.problems.append(str(error))
         return part

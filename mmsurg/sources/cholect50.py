@@ -9,8 +9,8 @@ import numpy as np
 
 from mmsurg.errors import UserError
 from mmsurg.files import read_json
+from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.cholect50_classes import CLASSES, TRIPLET_PARTS
-from mmsurg.sources.label_files import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.layout import camma_identity, child, find_folder, visible
 from mmsurg.sources.source import Source
 from mmsurg.sources.surgery import Surgery

@@ -9,8 +9,8 @@ import numpy as np
 from mmsurg.errors import UserError, listing
 from mmsurg.files import read_json
 from mmsurg.media import ImageFolder
+from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.cholect50_classes import PHASES
-from mmsurg.sources.label_files import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.layout import (
     camma_identity,
     child,

@@ -1,8 +1,8 @@
 """A user's own videos and labels. docs/custom.md gives the layout."""
 
 import re
-import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -11,25 +11,39 @@ import numpy as np
 
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of, sampled_digest
-from mmsurg.media import Frames, ImageFolder, VideoFile
+from mmsurg.media import Frames, has_images, open_frames, video_files
 from mmsurg.sources.alignment import first_frame, labels_per_second
 from mmsurg.sources.custom_classes import class_list, classes_of
 from mmsurg.sources.custom_split import fold_split, read_patients, saved_order
-from mmsurg.sources.label_files import DEFAULT_TRACK, LabelRows, read_label_file, read_track
-from mmsurg.sources.layout import VIDEO_SUFFIXES, child, find_folder, find_video, visible
+from mmsurg.sources.label_files import (
+    DEFAULT_TRACK,
+    read_label_file,
+    read_sheet,
+    read_track,
+    video_key,
+    video_name,
+)
+from mmsurg.sources.label_rows import LabelRows
+from mmsurg.sources.layout import child, find_folder, find_video, visible
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery
 from mmsurg.sources.tables import TABLE_SUFFIXES
 
 _FOLD = re.compile(r"fold([1-9]\d*)(?:of(\d+))?")
-_NOT_LABELS = ("patients", "classes", "readme")
+_NOT_LABELS = re.compile(r"patients|classes|readme|(.*[ _-])?splits?([ _-].*)?", re.IGNORECASE)
 
 
-def _id_key(text: str) -> str:
-    """Equal for the ways in which disks and people spell one file name."""
-    name, suffix = (text := text.strip()).rpartition(".")[::2]
-    stem = name if name and f".{suffix.lower()}" in VIDEO_SUFFIXES else text
-    return unicodedata.normalize("NFC", stem).casefold()
+def _label_files(folder: Path) -> list[Path]:
+    tables = (file for file in visible(folder) if file.suffix.lower() in TABLE_SUFFIXES)
+    return [file for file in tables if not _NOT_LABELS.fullmatch(file.stem)]
+
+
+def _videos_in(file: Path) -> list[str]:
+    try:
+        return [name or file.stem for name in read_sheet(file).videos]
+    except UserError:
+        # Reading that video's labels will say what is wrong, among the faults of the others.
+        return [file.stem]
 
 
 class Custom(Source):
@@ -57,22 +71,21 @@ class Custom(Source):
         ids: dict[str, str] = {}
         files: dict[str, dict[str | None, Path]] = {}
         for track, folder in folders.items():
-            for file in visible(folder):
-                if file.suffix.lower() not in TABLE_SUFFIXES or file.stem.lower() in _NOT_LABELS:
-                    continue
-                own = files.setdefault(ids.setdefault(_id_key(file.stem), file.stem), {})
+            for file, name in ((f, name) for f in _label_files(folder) for name in _videos_in(f)):
+                own = files.setdefault(ids.setdefault(video_key(name), video_name(name)), {})
                 if (other := own.setdefault(track, file)) != file:
-                    raise UserError(f"{other} and {file} label the same video. Remove one.")
+                    raise UserError(f"{other} and {file} label the same video, {name}. Remove one.")
         if not files:
             raise UserError(
-                f"{self.root}: no label files. Put a file such as labels/case01.csv there for each "
-                "video, with the columns start,end,label or frame,label."
+                f"{self.root}: no label files (.csv, .tsv, .txt or .xlsx). Put a sheet such as "
+                "labels.xlsx there, with the columns video,start,end,label, or a file such as "
+                "labels/case01.csv for each video."
             )
         return dict(sorted(files.items(), key=lambda item: (len(item[0]), item[0])))
 
     @cached_property
     def _ids(self) -> dict[str, str]:
-        return {_id_key(video_id): video_id for video_id in self._files}
+        return {video_key(video_id): video_id for video_id in self._files}
 
     @cached_property
     def classes(self) -> Mapping[str, list[str]]:
@@ -84,10 +97,15 @@ class Custom(Source):
 
     @cached_property
     def _patients(self) -> dict[str, str]:
-        return read_patients(self.base, list(self._files), self.normalise_id)
+        noted = {}
+        for video_id, file in self.label_files.items():
+            with suppress(UserError):
+                by_key = {video_key(name): who for name, who in read_sheet(file).patients.items()}
+                noted[video_id] = by_key.get(video_key(video_id)) or by_key.get("")
+        return read_patients(self.base, noted, list(self._files), self.normalise_id)
 
     def normalise_id(self, text: str) -> str:
-        key = _id_key(text)
+        key = video_key(text)
         # --cfg-options turns 01 into 1.
         as_numbers = (v for k, v in self._ids.items() if k.isdecimal() and k.lstrip("0") == key)
         return self._ids.get(key) or next(as_numbers, text)
@@ -119,7 +137,7 @@ class Custom(Source):
 
     def frame_rate(self, video_id: str) -> float:
         pictures = self.recording(video_id)
-        return pictures.rate if isinstance(pictures, VideoFile) else 1
+        return pictures.rate if pictures else 1
 
     def recording(self, video_id: str) -> Frames | None:
         return self._open(self._video(video_id, None), self._images(video_id))
@@ -155,33 +173,40 @@ class Custom(Source):
 
     def notes(self) -> list[str]:
         notes = [f"The {track} classes: {listing(c, 60)}." for track, c in self.classes.items()]
-        videos = (file for file in visible(child(self.base, "videos")) if file.is_file())
-        if unused := [file.name for file in videos if _id_key(file.name) not in self._ids]:
-            notes.append(f"No label file is named after {listing(unused)}, so they are not used.")
-        if not child(self.base, "patients.csv").is_file():
-            notes.append("With no patients.csv, each video counts as a patient of its own.")
+        videos = visible(child(self.base, "videos"))
+        if unused := [file.name for file in videos if video_key(file.name) not in self._ids]:
+            notes.append(
+                f"No labels name {listing(unused)}, so they are not used. Parts of one operation "
+                "go in a folder that is named after it."
+            )
+        if all(video_id == patient for video_id, patient in self._patients.items()):
+            notes.append(
+                "With no patients.csv or patient column, each video counts as a patient of its own."
+            )
         return notes
 
     def _tracks(self, video_id: str) -> dict[str, LabelRows]:
         files = self._files[video_id]
-        tracks = dict(read_label_file(files[None])) if None in files else {}
+        tracks = dict(read_label_file(files[None], video_id)) if None in files else {}
         for track, file in files.items():
             if track in tracks:
                 raise UserError(f"{files[None]} and {file} both give the {track}. Keep one.")
             if track is not None:
-                tracks[track] = read_track(file, track, DEFAULT_TRACK)
+                tracks[track] = read_track(file, track, DEFAULT_TRACK, video=video_id)
         return tracks
 
     def _video(self, video_id: str, videos: Path | None) -> Path:
         folder = videos or child(self.base, "videos")
-        return find_video([folder], video_id, lambda file: self._ids.get(_id_key(file.stem), ""))
+        folder = self.base if not folder.is_dir() and video_files(self.base) else folder
+        if video_files(parts := child(folder, video_id)) and not has_images(parts):
+            return parts
+        return find_video([folder], video_id, lambda file: self._ids.get(video_key(file.name), ""))
 
     def _images(self, video_id: str) -> Path:
         places = [child(child(self.base, name), video_id) for name in ("frames", "videos")]
-        return next((place for place in places if place.is_dir()), places[0])
+        return next((place for place in places if has_images(place)), places[0])
 
     @staticmethod
     def _open(video: Path, images: Path) -> Frames | None:
-        if video.is_file():
-            return VideoFile(video)
-        return ImageFolder(images, first_number=None) if images.is_dir() else None
+        path = video if video.exists() else images
+        return open_frames(path, first_number=None) if path.exists() else None

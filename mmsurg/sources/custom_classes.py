@@ -10,9 +10,12 @@ import numpy as np
 from rapidfuzz.distance import OSA
 
 from mmsurg.errors import UserError
-from mmsurg.sources.label_files import DEFAULT_TRACK, NO_LABEL, LabelRows, label_key
+from mmsurg.sources.label_files import DEFAULT_TRACK
+from mmsurg.sources.label_rows import NO_LABEL, LabelRows, label_key
 from mmsurg.sources.layout import child
 from mmsurg.sources.tables import is_number, read_text
+
+_MOST_CLASSES = 500
 
 
 def class_list(base: Path, track: str) -> Path:
@@ -41,13 +44,20 @@ def _read_list(file: Path) -> list[str]:
 def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
     """Sorted by name, so that the order does not depend on which videos there are."""
     first_use: dict[str, tuple[str, LabelRows]] = {}
-    videos: Counter[str] = Counter()
+    videos, spellings = Counter[str](), Counter[str]()
     for rows in files:
-        names = (rows.names[code] for code in np.unique(rows.codes))
+        names = [rows.names[code] for code in np.unique(rows.codes)]
+        spellings.update(names)
         used = {label_key(name): name for name in names if name.lower() not in NO_LABEL}
         videos.update(used.keys())
         first_use = {key: (name, rows) for key, name in used.items()} | first_use
 
+        if len(first_use) > _MOST_CLASSES:
+            raise rows.fault(
+                0,
+                f"the {listed.stem} column has over {_MOST_CLASSES} different labels. If it is not "
+                'one of labels, call it "notes".',
+            )
     # With no list to check against, a typing mistake would become a class.
     for pair in combinations(first_use, 2):
         common, rare = sorted(pair, key=videos.__getitem__, reverse=True)
@@ -62,7 +72,9 @@ def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
     def natural(key: str) -> list[str]:
         return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", key)]
 
-    return [key if is_number(key) else first_use[key][0] for key in sorted(first_use, key=natural)]
+    usual_last = sorted(sorted(spellings, reverse=True), key=spellings.__getitem__)
+    usual = {label_key(name): name for name in usual_last}
+    return [key if is_number(key) else usual[key] for key in sorted(first_use, key=natural)]
 
 
 def _is_misspelling(first: str, second: str) -> bool:

@@ -3,16 +3,15 @@
 New patients join the end of the order, so that nobody else changes subset.
 """
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of, read_json, write_json
-from mmsurg.sources.label_files import label_key
+from mmsurg.sources.label_rows import label_key
 from mmsurg.sources.layout import child
 from mmsurg.sources.source import Split
-from mmsurg.sources.tables import read_table, words
+from mmsurg.sources.tables import TABLE_SUFFIXES, read_table, words
 
 FORMAT_VERSION = 1
 ORDER_FILE = "split_order.json"
@@ -24,12 +23,15 @@ _FILLERS = {"id", "name", "number", "no", "code", "file", "path"}
 
 
 def read_patients(
-    base: Path, ids: Sequence[str], normalise_id: Callable[[str], str]
+    base: Path,
+    noted: Mapping[str, str | None],
+    ids: Sequence[str],
+    normalise_id: Callable[[str], str],
 ) -> dict[str, str]:
-    """Each video's patient. Without a table, each video is its own."""
-    file = child(base, "patients.csv")
-    if not file.is_file():
-        return {video_id: video_id for video_id in ids}
+    """Each video's patient: the table's, or the one `noted` with its labels, or else its own."""
+    files = (child(base, f"patients{suffix}") for suffix in TABLE_SUFFIXES)
+    if (file := next(filter(Path.is_file, files), None)) is None:
+        return {v: f"patient {noted[v]}" if noted.get(v) else v for v in ids}
 
     def fit(title: str, names: Sequence[str]) -> int:
         """The place in `names` of a title such as "Patient ID", or their number if it has none."""
@@ -60,7 +62,9 @@ def read_patients(
 
 def saved_order(base: Path, patients: Mapping[str, str], seed: int) -> list[list[str]]:
     """Each place's videos. A place whose videos are gone stays, empty."""
-    file = _order_file(base)
+    # With the user's runs, if the dataset's folder is read-only.
+    apart = Path("work_dirs", "splits", f"{digest_of(str(base.resolve()))[:12]}.json")
+    file = apart if apart.is_file() else base / ORDER_FILE
     saved = read_json(file) if file.is_file() else {"format": FORMAT_VERSION, "seeds": {}}
     if not isinstance(saved, dict) or saved.get("format") != FORMAT_VERSION:
         raise UserError(f"{file}: not a split that this mmsurg can read. Restore it, or upgrade.")
@@ -80,13 +84,10 @@ def saved_order(base: Path, patients: Mapping[str, str], seed: int) -> list[list
     if (order := [sorted(videos) for videos in order]) != before:
         saved["seeds"][str(seed)] = order
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
             write_json(file, saved)
-        except OSError as error:
-            raise UserError(
-                f"{file}: cannot save the split ({error.strerror}). Run once as a user who may "
-                "write there, or give a split of your own (data.split)."
-            ) from error
+        except OSError:
+            apart.parent.mkdir(parents=True, exist_ok=True)
+            write_json(apart, saved)
     return [[video_id for video_id in videos if video_id in patients] for videos in order]
 
 
@@ -100,12 +101,3 @@ def fold_split(order: Sequence[Sequence[str]], fold: int, folds: int) -> Split:
     del others[::_VALIDATES_EVERY]
     places = {"train": others, "val": validating, "test": order[fold - 1 :: folds]}
     return {subset: [v for videos in found for v in videos] for subset, found in places.items()}
-
-
-def _order_file(base: Path) -> Path:
-    """In the dataset's folder or, if that is read-only, with the user's runs."""
-    apart = Path("work_dirs", "splits", f"{digest_of(str(base.resolve()))[:12]}.json")
-    inside = base / ORDER_FILE
-    return (
-        inside if inside.is_file() or (os.access(base, os.W_OK) and not apart.is_file()) else apart
-    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmsurg.errors import UserError
 from mmsurg.files import cached_while_unchanged, read_json
-from mmsurg.sources.label_files import LONGEST_SURGERY_SECONDS
+from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.layout import child, find_folder, phantom_series
 from mmsurg.sources.phase_text import numbered_split
 from mmsurg.sources.source import Source, Split

@@ -1,22 +1,27 @@
 """Finding a dataset's files in the folders that users really have."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of, read_json
+from mmsurg.media.video import VIDEO_SUFFIXES
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".mpg", ".mpeg", ".ts", ".wmv", ".webm")
+
+def file_key(name: str) -> str:
+    """Equal for the ways in which disks and people spell one file name."""
+    return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def visible(folder: Path) -> list[Path]:
-    """A folder's entries, without those that file managers and zip tools leave."""
+    """A folder's entries, without those that file managers, Excel and zip tools leave."""
     try:
         entries = sorted(folder.iterdir()) if folder.is_dir() else []
     except PermissionError as error:
         raise UserError(f"{folder}: {error.strerror}. Ask for the right to read it.") from error
-    return [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+    return [entry for entry in entries if not entry.name.startswith((".", "__MACOSX", "~$"))]
 
 
 def child(folder: Path, name: str) -> Path:
@@ -26,7 +31,7 @@ def child(folder: Path, name: str) -> Path:
     first, _, rest = name.partition("/")
     if rest:
         return child(child(folder, first), rest)
-    matches = (entry for entry in visible(folder) if entry.name.lower() == name.lower())
+    matches = (entry for entry in visible(folder) if file_key(entry.name) == file_key(name))
     return next(matches, folder / name)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmsurg.errors import UserError
 from mmsurg.files import read_json
-from mmsurg.sources.label_files import LONGEST_SURGERY_SECONDS
+from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.layout import child, find_folder, find_video, phantom_series, visible
 from mmsurg.sources.multibypass140_classes import FOLD_0, PHASES, STEPS
 from mmsurg.sources.phase_text import numbered_split

@@ -9,7 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from mmsurg.errors import UserError
-from mmsurg.sources.label_files import LabelRows, read_track
+from mmsurg.sources.label_files import read_track
+from mmsurg.sources.label_rows import LabelRows
 from mmsurg.sources.layout import child, find_folder, find_video, phantom_series, visible
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery

@@ -10,7 +10,7 @@ import numpy as np
 
 from mmsurg.errors import UserError, listing
 from mmsurg.media import Frames
-from mmsurg.sources.label_files import LabelRows
+from mmsurg.sources.label_rows import LabelRows
 from mmsurg.sources.surgery import Surgery
 
 Split = Mapping[str, Sequence[str]]
@@ -35,9 +35,9 @@ class Source(ABC):
     def classes(self) -> Mapping[str, Sequence[str]]:
         """The class names of each track."""
 
-    @abstractmethod
     def normalise_id(self, text: str) -> str:
         """The makers' spelling of an id that a user typed."""
+        return text.strip()
 
     @abstractmethod
     def find_label_files(self) -> dict[str, Path]:

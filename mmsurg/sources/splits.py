@@ -9,11 +9,10 @@ from mmsurg.errors import UserError, listing
 from mmsurg.files import read_json
 from mmsurg.sources.layout import phantom_series
 from mmsurg.sources.source import Source
+from mmsurg.sources.split_files import SUBSETS, read_split_file, subset_name
 from mmsurg.sources.surgery import Surgery
 
-SUBSETS = ("train", "val", "test")
 DEFAULT = "default"
-_SUBSET_NAMES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
 
 def resolve_split(
@@ -21,7 +20,7 @@ def resolve_split(
 ) -> dict[str, list[str]]:
     """The sorted ids of each subset.
 
-    `split` is a shipped split's name, a JSON file (looked for in the dataset's folder too), or a
+    `split` is a shipped split's name, a file (looked for in the dataset's folder too), or a
     mapping of subsets to ids. In a mapping, `name` gives the split that supplies the other
     subsets, and `seed` shuffles a custom dataset's. On a phantom, a config's shipped split means
     the part of it that was drawn.
@@ -41,7 +40,7 @@ def resolve_split(
             drawn = {v for ids in read_json(source.root / "split.json").values() for v in ids}
             listed = {subset: drawn.intersection(ids) for subset, ids in listed.items()}
         file = _split_file(source, str(name)) if listed is None else None
-        subsets |= _parse(source, read_json(file) if file else listed, str(file))
+        subsets |= _parse(source, read_split_file(file) if file else listed, str(file))
         _require_apart(source, subsets, file)
     _require_apart(source, subsets | typed, None)
     return subsets | typed
@@ -78,7 +77,7 @@ def _lines_naming(source: Source, video_id: str, file: Path) -> str:
     lines = [
         number
         for number, line in enumerate(file.read_text(errors="ignore").splitlines(), 1)
-        if video_id in map(source.normalise_id, re.findall(r'[^][{}",;:]+', line))
+        if video_id in map(source.normalise_id, re.findall(r'[^][{}",;:\t]+', line))
     ]
     return f", line {' and '.join(map(str, lines))}" if lines else ""
 
@@ -99,7 +98,7 @@ def _parse(source: Source, listed: Any, origin: str) -> dict[str, list[str]]:
         raise UserError(f"{origin}: not a split. {form}")
     subsets: dict[str, list[str]] = {}
     for key, ids in listed.items():
-        subset = _SUBSET_NAMES.get(name := key.strip().lower(), name)
+        subset = subset_name(key)
         if subset not in SUBSETS or subset in subsets:
             raise UserError(f"{origin}: unknown or repeated subset {key!r}. {form}")
         # --cfg-options gives one id bare, not in a list.

@@ -1,22 +1,24 @@
-"""Text tables as people and spreadsheets save them."""
+"""Tables as people and spreadsheets save them."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from mmsurg.collector import collector_paused
-from mmsurg.errors import UserError
+from mmsurg.errors import UserError, listing
+from mmsurg.sources.workbooks import read_workbook
 
-TABLE_SUFFIXES = (".csv", ".txt", ".tsv")
+TABLE_SUFFIXES = (".csv", ".txt", ".tsv", ".xlsx")
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,:]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 _MOST_TITLE_ROWS = 30
+IsHeader = Callable[[list[str]], bool]
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,15 @@ class Table:
     header: list[str]
     columns: list[Sequence[str]]
     lines: np.ndarray
+    # As a message names it, in a workbook that has several.
+    sheet: str = ""
 
     def fault(self, row: int, text: str) -> UserError:
-        return UserError(f"{self.file}, line {self.lines[row]}: {text}")
+        return UserError(f"{self.file}, {self.sheet}line {self.lines[row]}: {text}")
+
+    def rows(self, chosen: Sequence[int]) -> "Table":
+        columns: list[Sequence[str]] = [[cells[row] for row in chosen] for cells in self.columns]
+        return replace(self, columns=columns, lines=self.lines[chosen])
 
 
 def name_key(name: str) -> str:
@@ -53,24 +61,62 @@ def read_text(file: Path) -> str:
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}. Check the path and its permissions.") from error
     except UnicodeDecodeError as error:
-        raise UserError(f"{file}: not UTF-8 text. Save it again as CSV UTF-8.") from error
+        raise UserError(
+            f"{file}: not UTF-8 text. Save it again as CSV UTF-8, or as .xlsx."
+        ) from error
+
+
+def read_table(file: Path, is_header: IsHeader, *, has_numbers: bool = True) -> Table:
+    tables = read_tables(file, is_header, has_numbers=has_numbers)
+    if len(tables) > 1:
+        raise UserError(f"{file}: the sheets {listing(tables)} all have such a table. Keep one.")
+    return next(iter(tables.values()))
 
 
 @collector_paused()
-def read_table(file: Path, is_header: Callable[[list[str]], bool]) -> Table:
-    """Rows above the first that `is_header` are titles. Failing that, a number starts the data."""
-    rows, lines = _split(file, read_text(file))
-    start, header = _find_start(file, rows[:_MOST_TITLE_ROWS], lines, is_header)
-    if start == len(rows):
+def read_tables(file: Path, is_header: IsHeader, *, has_numbers: bool = True) -> dict[str, Table]:
+    """By the sheet's name. Rows above the first that `is_header` are titles.
+
+    Without a header, rows that `has_numbers` start at the first number. Beside sheets that have a
+    header, the others are taken for notes.
+    """
+    if file.suffix.lower() == ".xlsx":
+        found = {name: _filled(enumerate(rows, 1)) for name, rows in read_workbook(file).items()}
+    else:
+        found = {"": _split(file, read_text(file))}
+    found = {name: sheet for name, sheet in found.items() if sheet[0]}
+    headers = {name: _find_header(rows, is_header) for name, (rows, _) in found.items()}
+    names = [name for name in found if headers[name] is not None] or list(found)
+    tables = {}
+    for name in names:
+        (rows, lines), at = found[name], headers[name]
+        start = at + 1 if at is not None else _first_row(file, rows, lines) if has_numbers else 0
+        if start < len(rows):
+            table = _table(file, [] if at is None else rows[at], rows[start:], lines[start:])
+            tables[name] = replace(table, sheet=f"sheet {name}, " * (len(found) > 1))
+    if not tables:
         raise UserError(f"{file}: the file has no rows. Fill it in, or remove it.")
-    columns = list(zip_longest(*rows[start:], fillvalue=""))
+    return tables
+
+
+def _table(file: Path, header: list[str], rows: list[list[str]], lines: list[int]) -> Table:
+    columns = list(zip_longest(*rows, fillvalue=""))
     kept = [
-        (title.strip(), column or ("",) * len(columns[0]))
+        (title.strip(), column or ("",) * len(rows))
         for title, column in zip_longest(header, columns, fillvalue="")
         if title.strip() or any(map(str.strip, column))
     ]
     titles = [title for title, _ in kept] if header else []
-    return Table(file, titles, [column for _, column in kept], np.array(lines[start:], np.int32))
+    return Table(file, titles, [column for _, column in kept], np.array(lines, np.int32))
+
+
+def _filled(numbered: Iterable[tuple[int, list[str]]]) -> tuple[list[list[str]], list[int]]:
+    rows, lines = [], []
+    for line, row in numbered:
+        if "".join(row).strip() and not row[0].startswith("# "):
+            rows.append(row)
+            lines.append(line)
+    return rows, lines
 
 
 def _split(file: Path, text: str) -> tuple[list[list[str]], list[int]]:
@@ -79,15 +125,10 @@ def _split(file: Path, text: str) -> tuple[list[list[str]], list[int]]:
         # Only the space after a number separates, since names have spaces too.
         text, separator = re.sub(r"(?m)(?<![^\s])(\d[\d.,:e+]*) +(?=\S)", "\\1\t", text), "\t"
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows, lines = [], []
     try:
-        for row in reader:
-            if "".join(row).strip() and not row[0].startswith("# "):
-                rows.append(row)
-                lines.append(reader.line_num)
+        return _filled((reader.line_num, row) for row in reader)
     except csv.Error as error:
         raise UserError(f"{file}, line {reader.line_num}: {error}. Close any open quote.") from None
-    return rows, lines
 
 
 def _separator(sample: list[str]) -> str:
@@ -102,29 +143,36 @@ def _separator(sample: list[str]) -> str:
     return " " if 2 * is_numbered >= len(sample) else "\t"
 
 
-def _find_start(
-    file: Path, rows: list[list[str]], lines: list[int], is_header: Callable[[list[str]], bool]
-) -> tuple[int, list[str]]:
-    filled = [[cell for cell in row if cell.strip()] for row in rows]
-    is_wide = any(len(cells) > 1 for cells in filled)
-    has_number = [any(map(is_number, cells)) for cells in filled]
+def _top(rows: list[list[str]]) -> tuple[list[list[str]], bool, list[bool]]:
+    """The first rows' filled cells, whether any has several, and which have a number."""
+    filled = [[cell for cell in row if cell.strip()] for row in rows[:_MOST_TITLE_ROWS]]
+    return filled, any(cells[1:] for cells in filled), [any(map(is_number, c)) for c in filled]
+
+
+def _find_header(rows: list[list[str]], is_header: IsHeader) -> int | None:
+    filled, is_wide, has_number = _top(rows)
     for index, cells in enumerate(filled):
         if not has_number[index] and (len(cells) > 1) == is_wide and is_header(cells):
-            return index + 1, rows[index]
+            return index
+    return None
+
+
+def _first_row(file: Path, rows: list[list[str]], lines: list[int]) -> int:
+    filled, is_wide, has_number = _top(rows)
     if not is_wide:
-        if len(rows) > 1 and not has_number[0] and all(has_number[1:]):
+        if len(filled) > 1 and not has_number[0] and all(has_number[1:]):
             raise UserError(
                 f"{file}, line {lines[0]}: a single column, {filled[0][0][:40]!r}. Add the labels "
                 'or, if these are they, call it "label".'
             )
-        return 0, []
+        return 0
     starts = (index for index, cells in enumerate(filled) if is_number(cells[0]) and cells[1:])
-    start = next(starts, len(rows))
+    start = next(starts, len(filled))
     for index in range(start):
         # Skipped as a title, a mistyped first row would be lost without a word.
-        if start == len(rows) or (has_number[index] and len(filled[index]) == len(filled[start])):
+        if start == len(filled) or (has_number[index] and len(filled[index]) == len(filled[start])):
             raise UserError(
                 f"{file}, line {lines[index]}: {','.join(filled[index])[:60]!r} is neither a known "
                 "header nor a row that starts with a number. Correct it, or name the columns."
             )
-    return start, []
+    return start

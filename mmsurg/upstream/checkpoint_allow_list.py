@@ -1,7 +1,7 @@
 """torch's `weights_only` loader refuses mmengine's own checkpoints, for their log history."""
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
@@ -10,6 +10,8 @@ import torch
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import checkpoint
 from mmengine.runner.checkpoint import CheckpointLoader
+
+from mmsurg.upstream.old_torch import HAS_SAFE_LOADER, load_plain_data
 
 _STATISTICS = ("min", "max", "mean", "current")
 
@@ -38,16 +40,25 @@ def _allowed() -> list[Any]:
     ]
 
 
-def _with_allow_list(load: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(load)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        # Leaving the block removes its entries, so those that the user allowed stay out of it.
-        known = torch.serialization.get_safe_globals()
-        with torch.serialization.safe_globals([e for e in _allowed() if e not in known]):
-            return load(*args, **kwargs)
+def _allowing(more: Sequence[Any] = ()) -> Any:
+    # Leaving the block removes its entries, so those that the user allowed stay out of it.
+    known = torch.serialization.get_safe_globals()
+    return torch.serialization.safe_globals([e for e in (*_allowed(), *more) if e not in known])
 
-    return wrapper
+
+def load_safely(path: Path, more: Sequence[Any]) -> Any:
+    """Whatever the environment says: TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD is a common workaround."""
+    if not HAS_SAFE_LOADER:
+        return load_plain_data(path)
+    with _allowing(more):
+        return torch.load(path, "cpu", weights_only=True)
+
+
+def _load_from_local(*args: Any, **kwargs: Any) -> Any:
+    with _allowing():
+        return checkpoint.load_from_local(*args, **kwargs)
 
 
 def apply() -> None:
-    CheckpointLoader.register_scheme("", _with_allow_list(checkpoint.load_from_local), force=True)
+    if HAS_SAFE_LOADER:
+        CheckpointLoader.register_scheme("", _load_from_local, force=True)

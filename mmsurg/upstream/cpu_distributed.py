@@ -4,23 +4,18 @@ import atexit
 import gc
 import sys
 import traceback
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 import torch
 from mmaction.registry import MODEL_WRAPPERS
-from mmengine.device import get_device
 from mmengine.model import MMDistributedDataParallel
 
 
-def start_gloo_without_gpu(launcher: str, dist_cfg: Mapping[str, Any]) -> None:
+def start_gloo(seconds: float | None) -> None:
     """Join the process group on a CPU. mmengine then finds it started and leaves it alone."""
-    if launcher == "pytorch" and get_device() == "cpu" and not torch.distributed.is_initialized():
-        seconds = dist_cfg.get("timeout")
-        timeout = timedelta(seconds=seconds) if seconds else None
-        torch.distributed.init_process_group("gloo", timeout=timeout)
-        atexit.register(_stop_gloo)
+    torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=seconds or 1800))
+    atexit.register(_stop_gloo)
 
 
 def _stop_gloo() -> None:

@@ -1,7 +1,9 @@
 """mmengine's AmpOptimWrapper asserts a GPU, and `train.py --amp` accepts no other name."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from mmengine.device import get_device
 from mmengine.logging import print_log
 
 from mmsurg.errors import UserError, listing
+from mmsurg.upstream.old_torch import HAS_FUSED_CPU_OPTIMIZERS
 
 DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16, "float32": torch.float32}
 
@@ -18,8 +21,9 @@ DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16, "float32": torch
 def has_native_bf16(device: str) -> bool:
     """Emulated bf16 works almost anywhere, but is slower than float32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return torch.version.hip is not None or torch.cuda.get_device_capability()[0] >= 8
+    # An old torch cannot tell.
+    return device == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 def choose_dtype(device: str, wants_amp: bool) -> str:
@@ -34,9 +38,27 @@ def require_dtype(name: str) -> str:
     return name
 
 
-# mmaction2's registry is searched before mmengine's, so this takes the stock class's place.
+def for_any_device(settings: Any) -> Any:
+    """An optimizer wrapper's settings as mmsurg's runner takes them."""
+    if not isinstance(settings, dict) or "optimizer" not in settings:
+        return settings
+    settings = copy.deepcopy(settings)
+    if settings.get("type") == "AmpOptimWrapper":
+        settings["type"] = AnyDeviceAmpOptimWrapper.__name__
+    if get_device() == "cpu" and not HAS_FUSED_CPU_OPTIMIZERS:
+        settings["optimizer"].pop("fused", None)
+    return settings
+
+
+# mmaction2's registry is searched before mmengine's, so this stands in for the stock name.
+@OPTIM_WRAPPERS.register_module("AmpOptimWrapper")
+def stock_where_it_works(**options: Any) -> optim.AmpOptimWrapper:
+    """On a GPU, other configs keep the stock class, and with it float16 and their results."""
+    return (AnyDeviceAmpOptimWrapper if get_device() == "cpu" else optim.AmpOptimWrapper)(**options)
+
+
 @OPTIM_WRAPPERS.register_module()
-class AmpOptimWrapper(optim.AmpOptimWrapper):
+class AnyDeviceAmpOptimWrapper(optim.AmpOptimWrapper):
     """bf16 where the device has it, else float32. `--amp` gives float16 on an older GPU."""
 
     def __init__(
@@ -49,7 +71,12 @@ class AmpOptimWrapper(optim.AmpOptimWrapper):
             super().__init__(loss_scale=loss_scale or "dynamic", dtype=dtype, **options)
         else:
             optim.OptimWrapper.__init__(self, **options)
-            self.loss_scaler = torch.amp.GradScaler("cpu", enabled=dtype == "float16")
+            scaler = (
+                partial(torch.amp.GradScaler, "cpu")
+                if hasattr(torch.amp, "GradScaler")
+                else torch.cuda.amp.GradScaler
+            )
+            self.loss_scaler = scaler(enabled=dtype == "float16")
             self._scale_update_param = None
             self.cast_dtype = DTYPES[dtype]
         print_log(f"Training in {dtype}.", logger="current")

@@ -83,10 +83,23 @@ def test_training_only_settings_may_differ_in_testing(phantom, trained):
     assert evaluate(ablated, trained.student) == evaluate(tiny_config(phantom), trained.student)
 
 
-def test_a_file_cannot_name_arbitrary_code(trained):
-    call = {"type": "os.makedirs", "name": "ran"}
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"type": "os.makedirs", "name": "ran"},
+        {"type": "planted"},
+        {"type": "FBOHead", "lfb_cfg": {"lfb_prefix_path": "."}, "fbo_cfg": {}},
+        {"type": "ResNet", "depth": 18, "norm_cfg": {"type": "planted"}},
+        {"type": "ResNet", "depth": 18, "_scope_": "planted"},
+        {"type": "TimmImageEncoder", "model_name": "test_vit", "checkpoint_path": "planted.py"},
+        {"type": "TimmImageEncoder", "model_name": "hf-hub:someone/model"},
+    ],
+)
+def test_a_file_cannot_name_arbitrary_code(trained, call, monkeypatch):
+    Path("planted.py").write_text("open('ran', 'w')")
+    monkeypatch.syspath_prepend(Path.cwd())
     path = with_record(trained.student, lambda record: record["model"].update(backbone=call))
-    with pytest.raises(UserError, match="not a registered name"):
+    with pytest.raises(UserError, match=r"not a registered name|is not taken|timm has no"):
         Checkpoint.read(path).build_model()
     assert not Path("ran").exists()
 

@@ -1,7 +1,3 @@
-import functools
-import http.server
-import threading
-
 import pytest
 import torch
 from mmaction.models import VisionTransformer
@@ -64,16 +60,11 @@ def test_weights_of_another_model_are_refused(change):
         SalientVideoViT(pretrained="other.pth", **SMALL).init_weights()
 
 
-def test_weights_load_from_a_url(tmp_path, monkeypatch):
+def test_weights_load_from_a_url(tmp_path, serve):
     expected = zoo_file("served.pth", **SMALL)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
+    with serve(tmp_path) as address:
         model = SalientVideoViT(pretrained=f"{address}/served.pth", **SMALL)
         model.init_weights()
         with pytest.raises(UserError, match=r"Cannot download.*pretrained=FILE"):
             SalientVideoViT(pretrained=f"{address}/absent.pth", **SMALL).init_weights()
-        server.shutdown()
     assert all(torch.equal(value, expected[key]) for key, value in model.state_dict().items())

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 from fractions import Fraction
 from pathlib import Path
@@ -230,16 +229,6 @@ def test_each_video_is_tested_in_one_fold(folds):
     splits = [split(f"fold{k}of{folds}") for k in range(1, folds + 1)]
     assert sorted(v for s in splits for v in s["test"]) == sorted(f"case{n}" for n in range(14))
     assert all(all(s.values()) and sum(map(len, s.values())) == 14 for s in splits)
-
-
-def test_a_read_only_dataset_keeps_its_split_with_the_runs(monkeypatch):
-    add_cases(range(10))
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "access", lambda *_: False)
-        first = split()
-    add_cases(range(10, 20))
-    assert all({*first[subset]} <= {*ids} for subset, ids in split().items())
-    assert not Path("root/split_order.json").exists()
 
 
 def test_a_split_that_parts_a_patient_or_repeats_a_video_is_refused():

@@ -136,7 +136,7 @@ def test_two_processes_killed_and_resumed_end_as_two_unbroken_nodes_do(phantom, 
 
 def test_slurm_starts_one_launcher_a_node(tmp_path):
     fakes = {
-        "srun": 'while [[ $1 != bash ]]; do shift; done; SLURM_NODEID=1 exec "$@"',
+        "srun": 'while [[ $1 != bash ]]; do shift; done; SLURM_JOB_ID=7 SLURM_NODEID=1 exec "$@"',
         "scontrol": "echo first; echo second",
         "python": 'echo "$@"',
     }
@@ -145,5 +145,8 @@ def test_slurm_starts_one_launcher_a_node(tmp_path):
         (tmp_path / name).chmod(0o755)
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHON": "python", "NODES": "2"}
     started = run(TOOLS / "slurm_train.sh", "gpu", "job", "my.py", "--amp", env=env).stdout
-    assert "--nproc-per-node 2 --nnodes 2 --node-rank 1 --master-addr first" in started
+    assert (
+        "--nproc-per-node 2 --nnodes 2 --node-rank 1 --master-addr first --master-port 10007"
+        in started
+    )
     assert started.endswith("train.py my.py --amp --launcher pytorch\n")

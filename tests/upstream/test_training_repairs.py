@@ -1,5 +1,6 @@
 import os
 import pickle
+import tarfile
 
 import mmengine.optim
 import numpy as np
@@ -16,7 +17,7 @@ from torch import nn
 
 from mmsurg import UserError
 from mmsurg.models.weights import read_weight_file
-from mmsurg.upstream import mixed_precision
+from mmsurg.upstream import mixed_precision, old_torch
 from mmsurg.upstream.cpu_distributed import AnyDeviceDataParallel
 from mmsurg.upstream.wiped_timm_weights import protect_timm_weights
 from tests.helpers import needs_cuda
@@ -43,11 +44,31 @@ def test_mmengines_own_checkpoints_load():
 @pytest.mark.parametrize(
     "payload", [Calls(os.mkdir, "ran"), Calls(getattr, HistoryBuffer, "__init__"), np.array([None])]
 )
-def test_any_other_object_is_still_refused(payload):
+def test_any_other_object_is_still_refused(payload, monkeypatch):
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     torch.save({"state_dict": {}, "extra": payload}, "odd.pth")
     with pytest.raises(UserError, match=r"odd\.pth.*could run code"):
         read_weight_file("odd.pth")
     assert not os.path.exists("ran")
+
+
+def test_files_that_an_old_torch_would_run_are_refused():
+    with tarfile.open("tar.pth", "w") as archive:
+        archive.add(__file__, "storages")
+    torch.jit.save(torch.jit.trace(nn.Linear(1, 1), torch.ones(1)), "script.pth")
+    for name in ("tar.pth", "script.pth"):
+        with pytest.raises(pickle.UnpicklingError):
+            old_torch.load_plain_data(name)
+        with pytest.raises(UserError, match=name):
+            read_weight_file(name)
+
+
+def test_the_norm_for_an_old_torch_is_the_same():
+    x, norm = torch.randn(3, 8), old_torch._RMSNorm(8, 0.1)
+    norm.weight.data.normal_()
+    expected = x / (x.square().mean(1, keepdim=True) + 0.1).sqrt() * norm.weight
+    torch.testing.assert_close(norm(x), expected)
+    torch.testing.assert_close(old_torch.rms_norm(x, [8], norm.weight, 0.1), expected)
 
 
 @without_cuda
@@ -68,7 +89,9 @@ def test_the_stock_launcher_and_wrapper_need_a_gpu_and_ours_do_not(tmp_path, mon
 def step_in_mixed_precision(device, **options):
     model = nn.Linear(2, 1).to(device)
     optimizer, before = torch.optim.SGD(model.parameters(), 0.1), model.bias.item()
-    wrapper = OPTIM_WRAPPERS.build(dict(type="AmpOptimWrapper", optimizer=optimizer, **options))
+    wrapper = OPTIM_WRAPPERS.build(
+        dict(type="AnyDeviceAmpOptimWrapper", optimizer=optimizer, **options)
+    )
     with wrapper.optim_context(model):
         output = model(torch.ones(2, device=device))
     wrapper.update_params(output.float().sum() / 16)

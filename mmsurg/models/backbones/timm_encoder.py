@@ -1,10 +1,11 @@
 """Any timm image model, as one feature vector for each frame of a video or a clip."""
 
 import inspect
-from typing import Any, Self
+from typing import Any
 
 from mmaction.registry import MODELS
 from torch import Tensor, nn
+from typing_extensions import Self
 
 from mmsurg.errors import UserError
 from mmsurg.models.backbones.foreign_weights import backbone_tensors
@@ -39,6 +40,8 @@ class TimmImageEncoder(nn.Module):
         # Checked, because timm would also take an address here, even from a stored config.
         if not timm.is_model(model_name) or ":" in model_name:
             raise UserError(f"timm has no model {model_name!r}. Correct model.backbone.model_name.")
+        if files := [key for key in options if key.startswith(("checkpoint", "pretrained"))]:
+            raise UserError(f"{files[0]} is not taken. Give weights as model.backbone.pretrained.")
         self.model_name, self.pretrained = model_name, pretrained
         options |= {"num_classes": 0}
         if getattr(timm.get_pretrained_cfg(model_name), "fixed_input_size", False):
@@ -46,7 +49,8 @@ class TimmImageEncoder(nn.Module):
         self.model = timm.create_model(model_name, pretrained=False, **options)
         for name, module in list(self.model.named_modules()) if plain_relu else ():
             if type(module).__name__ == "StarReLU":
-                self.model.set_submodule(name, nn.ReLU())
+                parent, _, own = name.rpartition(".")
+                setattr(self.model.get_submodule(parent), own, nn.ReLU())
         if with_cp:
             self.model.set_grad_checkpointing()
 
@@ -62,18 +66,20 @@ class TimmImageEncoder(nn.Module):
             )
 
     def _download(self) -> dict[str, Tensor]:
-        from timm.models import load_state_dict_from_hf
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+        place = self.model.pretrained_cfg.get("hf_hub_id", ""), "model.safetensors"
         try:
-            return load_state_dict_from_hf(
-                self.model.pretrained_cfg["hf_hub_id"], weights_only=True
-            )
+            # A node without a network would otherwise wait for the hub each time.
+            cached = try_to_load_from_cache(*place)
+            file = cached if isinstance(cached, str) else hf_hub_download(*place)
         except Exception as error:  # The hub's errors have no common base.
             raise UserError(
                 f"Cannot download {self.model_name} ({' '.join(str(error).split())[:200]}). Fetch "
                 "its model.safetensors from huggingface.co/timm on another machine, and give "
                 "--cfg-options model.backbone.pretrained=FILE (None starts from random weights)."
             ) from error
+        return read_weight_file(file)["state_dict"]
 
     def _converted(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """In timm's present layout, and without the classifier."""

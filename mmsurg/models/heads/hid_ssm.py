@@ -13,6 +13,7 @@ from mmsurg.errors import UserError
 from mmsurg.models.losses.labelled import labelled_cross_entropy, labelled_mean
 from mmsurg.models.ssm_block import NORM_EPSILON, SSMBlock
 from mmsurg.ops import in_float32
+from mmsurg.upstream.old_torch import RMSNorm
 
 
 @MODELS.register_module()
@@ -158,7 +159,7 @@ class MLP(nn.Module):
         super().__init__()
         hidden = width if hidden is None else hidden
         layers = [nn.Linear(width, hidden), nn.GELU()] if hidden else []
-        self.hidden = nn.Sequential(nn.RMSNorm(width, NORM_EPSILON), *layers)
+        self.hidden = nn.Sequential(RMSNorm(width, NORM_EPSILON), *layers)
         self.output = nn.Linear(hidden or width, outputs)
 
     def forward(self, u: Tensor) -> Tensor:

@@ -1,0 +1,275 @@
+"""Labels, patients and splits as a hospital keeps them."""
+
+import base64
+import datetime
+import io
+import json
+import re
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from openpyxl import Workbook
+from PIL import Image
+
+from mmsurg import UserError
+from mmsurg.cli import main
+from mmsurg.evaluation import score_folders
+from mmsurg.media import CachedFrames, open_frames
+from mmsurg.sources import open_pictures, open_source, resolve_split
+from mmsurg.sources.check import check_dataset
+from tests.helpers import even_times, paint, read_paint
+from tests.sources.test_custom import names, put, put_video
+
+EXPECTED = {"Hélène 1": [*"AAABBB"], "case2": [*"BBAAAA"]}
+
+
+def put_workbook(name, formats=None, **sheets):
+    book = Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        for cell in (cell for row in sheet for cell in row if formats and cell.is_date):
+            cell.number_format = formats
+    book.save(put(name, ""))
+
+
+def put_images(folder, numbers):
+    for number in numbers:
+        Image.fromarray(paint(number)).save(put(f"{folder}/f_{number:05d}.png", ""))
+
+
+def clock(seconds):
+    return datetime.time(0, 0, seconds)
+
+
+@pytest.fixture
+def videos():
+    put_video(even_times(5, 6), unicodedata.normalize("NFD", "Hélène 1.MP4"))
+    put_video(even_times(5, 6), "case2.mp4", first_number=100)
+
+
+def everything():
+    return {video_id: names(video_id) for video_id in open_source("custom", "root").label_files}
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels/all.CSV", "Phases 2026.txt"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "video,start,end,phase\nHélène 1,0,3,A\nHélène 1,3,6,B\ncase2,0,2,B\ncase2,2,6,A\n",
+        "\ufeffOur cases;;\r\n;;\r\nFile name;Start time;Surgical phase\r\nHélène 1.mp4;0;A\r\n"
+        "case2.mp4;0;B\r\n;;\r\nhélène 1.MP4 ;2,5;B\r\nCASE2;00:00:02; a\r\n",
+        "Case,Surgeon,Date,From,To,Label\nHélène 1,X,1.2.26,0,,A\n,X,1.2.26,3,6,B\n"
+        "D:\\rec\\case2.avi,Y,2.2.26,0,2,B\n,,,2,,A\n",
+    ],
+)
+def test_one_sheet_may_hold_all_videos(videos, name, text):
+    put(name, text)
+    assert everything() == EXPECTED
+    assert [*open_source("custom", "root").classes] == ["phase"]
+
+
+@pytest.mark.parametrize("time", [float, str, clock, lambda s: datetime.timedelta(seconds=s)])
+def test_a_workbook_gives_the_same(videos, time):
+    own = {"Hélène 1": [(0, 3, "A"), (3, 6, "B")], "case2": [(0, 2, "B"), (2, 6, "A")]}
+    rows = {v: [[time(a), time(b), c] for a, b, c in spans] for v, spans in own.items()}
+    header, notes = ["Start", "End", "Phase"], [["Filled in by", "Dr X"]]
+    together = [["Title"], [], ["Video", *header], *([v, *r] for v in rows for r in rows[v])]
+    put("~$labels.xlsx", "Excel's lock file")
+    for sheets in ({"All": together}, {v: [header, *rows[v]] for v in rows}):
+        put_workbook("labels.xlsx", Notes=notes, **sheets)
+        assert everything() == EXPECTED
+    Path("root/labels.xlsx").unlink()
+    for video_id in rows:
+        put_workbook(f"labels/{video_id}.XLSX", Sheet1=[header, *rows[video_id]], Sheet2=[])
+    assert everything() == EXPECTED
+
+
+@pytest.mark.parametrize(("unit", "seconds"), [("", None), (" (mm:ss)", 150), (" (hh:mm)", 9000)])
+def test_what_excel_took_for_hours_and_minutes_needs_a_unit(unit, seconds):
+    rows = [[f"start{unit}", f"end{unit}", "label"], [0, datetime.time(2, 30), "A"]]
+    put_workbook("labels/case1.xlsx", "h:mm", Sheet1=rows)
+    if seconds:
+        assert names() == ["A"] * seconds
+    else:
+        with pytest.raises(UserError, match=r"line 2: 2:30 could be hours or minutes"):
+            names()
+
+
+def test_each_videos_fault_is_named_with_its_line(videos):
+    rows = [
+        ["Hélène 1", 0, 4, "A"],
+        ["Hélène 1", 3, 6, "B"],
+        ["case2", 5, 2, "B"],
+        ["c", 0, 1e12, "A"],
+    ]
+    put_workbook("labels.xlsx", Notes=[["x"]], All=[["video", "start", "end", "label"], *rows])
+    problems = "\n".join(check_dataset("custom", "root").problems)
+    assert "sheet All, line 3: the row overlaps line 2" in problems
+    assert "sheet All, line 4: the row ends before it starts" in problems
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("start,label\n0,A\n50,B\n4,C\n", "line 4: the row starts before line 3"),
+        ("start,end,label\n0,1e12,A\n", "line 2: the labels run for .* the limit is 48"),
+        ("start,label\n0,A\n0.02,B\n0.04,C\n".replace("0.0", "0.00"), "line 4.*Name the unit"),
+        ("video,start,label\n,0,A\ncase1,1,B\n", "line 2: the row names no video"),
+        ("frame,label\n" + "".join(f"{i},x{i}\n" for i in range(600)), "over 500 different"),
+    ],
+    ids=range(5),
+)
+def test_doubtful_rows_are_refused(text, message):
+    put_video(even_times(5, 30))
+    put("labels/case1.csv", text)
+    with pytest.raises(UserError, match=message):
+        names()
+
+
+def test_a_damaged_workbook_is_named():
+    put("labels/case1.xlsx", "start,end,label")
+    with pytest.raises(UserError, match=r"case1.xlsx: not a readable workbook"):
+        names()
+
+
+@pytest.mark.parametrize("place", ["column", "workbook"])
+def test_a_patients_videos_stay_together(place):
+    rows = [[f"v{i}", f"P {i // 4}", 0, 5, "A"] for i in range(24)]
+    if place == "workbook":
+        put_workbook("patients.xlsx", S=[["Video", "Patient ID"], *(row[:2] for row in rows)])
+    title = "patient" if place == "column" else "notes"
+    put_workbook("labels.xlsx", S=[["video", title, "start", "end", "label"], *rows])
+    for ids in resolve_split(open_source("custom", "root"), None).values():
+        assert len(ids) == 4 * len({int(video_id[1:]) // 4 for video_id in ids}) > 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "video,split\n1,train\n2,train\n3,val\n4,test\n",
+        "\ufeffOur split;\r\n;\r\nSet;Video name\r\nTraining ;VID01\r\nTRAIN;vid02\r\n"
+        "Validation;video03\r\n;\r\nTest;04\r\n",
+        "video01\ttrain\nvideo02\ttrain\nvideo03\tval\nvideo04\ttest",
+        "Training set,Validation set,Test set\nvideo01,video03,video04\nvideo02,,\n",
+        '\ufeff{"Train": "1, 2", "valid": [3], "test": ["VID04"]}',
+    ],
+)
+def test_a_split_may_be_a_table(text):
+    source = open_source("cholec80", put("split.txt", text).parent)
+    expected = {"train": ["video01", "video02"], "val": ["video03"], "test": ["video04"]}
+    assert resolve_split(source, "split.txt") == expected
+    put_workbook("split.xlsx", S=[["train", "val", "test"], [1, 3, 4], [2]])
+    assert resolve_split(source, "split.xlsx") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("video,split\n1,train\n2,tset\n", "line 3: 'tset' is no subset"),
+        ("video,split\n1,train\n1,test\n", "line 2 and 3: video01 is in both"),
+    ],
+)
+def test_a_wrong_split_table_names_its_line(text, message):
+    with pytest.raises(UserError, match=message):
+        resolve_split(open_source("cholec80", put("split.csv", text).parent), "split.csv")
+
+
+def test_predictions_may_be_workbooks(videos):
+    put("labels.csv", "video,start,phase\nHélène 1,0,A\nHélène 1,3,B\ncase2,0,B\ncase2,2,A\n")
+    for video_id in EXPECTED:
+        put_workbook(f"out/{video_id}.xlsx", S=[["second", "label"], *enumerate("aaabbb")])
+    videos = score_folders("root", "root/out", "custom")["strict"]["per_video"]
+    assert [videos[v]["accuracy"] for v in EXPECTED] == pytest.approx([100, 100 / 6])
+
+
+def test_an_operation_may_be_split_over_files():
+    for part in range(9, 12):
+        put_video(even_times(25, 2.4), f"case1/Rec {part}.MOV", first_number=60 * (part - 9))
+    put_images("videos/case1", [7])
+    put(
+        "labels/case1.csv", "frame,label\n" + "".join(f"{i},{'AB'[i >= 100]}\n" for i in range(180))
+    )
+    assert names() == [*"AAAABBBB"]
+    frames = open_pictures(open_source("custom", "root").read("case1"))
+    times, expected = [0, 2.39, 2.4, 5, 7.19], [0, 59, 60, 125, 179]
+    assert read_paint(frames.at(times)).tolist() == expected
+    assert CachedFrames(frames, 48).numbers(times).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"), [(["p1", "p3"], "part 2 is missing"), (["end", "start"], "is unclear")]
+)
+def test_parts_in_no_sure_order_are_refused(parts, message):
+    for part in parts:
+        put_video(even_times(5, 1), f"case1/{part}.mp4")
+    with pytest.raises(UserError, match=message):
+        open_frames("root/videos/case1")
+
+
+@pytest.mark.parametrize("seconds", [[0, 1, 2, 3, 4, 5], [0, 1, 4, 5]])
+@pytest.mark.parametrize(("first", "step"), [(0, 1), (1, 1), (0, 25), (1, 25), (0, 30)])
+@pytest.mark.parametrize("form", ["seconds", "starts", "frames"])
+def test_frame_folders_are_aligned_however_they_are_numbered(seconds, first, step, form):
+    put_images("frames/case1", [first + step * second for second in seconds])
+    by_frame = "".join(f"{first + step * t},{'AB'[t >= 4]}\n" for t in range(6))
+    texts = {"seconds": "0,4,A\n4,6,B", "starts": "start,label\n0,A\n4,B", "frames": by_frame}
+    put("labels/case1.csv", texts[form])
+    frames = open_pictures(open_source("custom", "root").read("case1"))
+    assert names() == [*"AAAABB"] and frames.seconds().tolist() == seconds
+    assert read_paint(frames.at([4])).tolist() == [first + 4 * step]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "text", "message"),
+    [
+        ([0, 5, 10], "0,3,A", "how many numbers make a second"),
+        ([0, 29, 59, 89], "0,3,A", "how many numbers make a second"),
+        ([2, 3, 4], "0,3,A", "the images start at 2"),
+        ([1, 2, 3], "0,A\n1,A\n2,B\n3,B", "one lacks its first second"),
+        (range(200), "start,label\n0,A\n2,B\n5,C", "one image a second"),
+        (range(200), "0,8,A", "lasts 200 s"),
+        ([0, 1, 10**12], "0,3,A", "the limit is 48"),
+    ],
+)
+def test_frame_folders_that_could_be_shifted_are_refused(numbers, text, message):
+    put_images("frames/case1", numbers)
+    put("labels/case1.csv", text)
+    with pytest.raises(UserError, match=message):
+        open_pictures(open_source("custom", "root").read("case1"))
+
+
+def test_a_read_only_dataset_keeps_its_split_and_takes_new_videos(monkeypatch):
+    for number in range(8):
+        put(f"labels/v{number}.csv", "0,5,A")
+    before = resolve_split(open_source("custom", "root"), None)
+    put("labels/new.csv", "0,5,A")
+    saved, replace = Path("root/split_order.json").read_text(), Path.replace
+
+    def read_only(self, target):
+        if "root" in Path(target).absolute().relative_to(Path.cwd()).parts:
+            raise PermissionError(13, "Permission denied")
+        return replace(self, target)
+
+    monkeypatch.setattr(Path, "replace", read_only)
+    after = resolve_split(open_source("custom", "root"), None)
+    assert {k: [v for v in ids if v != "new"] for k, ids in after.items()} == before
+    assert Path("root/split_order.json").read_text() == saved
+    assert "new" in json.dumps(json.loads(next(Path("work_dirs/splits").iterdir()).read_text()))
+
+
+def test_the_preview_shows_the_frames_at_each_boundary():
+
+    put_video(even_times(25, 20))
+    put("labels/case1.csv", "start,label\n0,Access\n8,<b>Cut</b>\n")
+    assert main(["check", "custom", "root", "--preview", "--out", "seen"]) == 0
+    page = Path("seen/case1.html").read_text()
+    section = page.split("00:00:08: Access &rarr; &lt;b&gt;Cut&lt;/b&gt;")[1].split("<h3>")[0]
+    jpegs = map(base64.b64decode, re.findall('base64,(.*?)"', section))
+    pictures = np.stack([Image.open(io.BytesIO(jpeg)) for jpeg in jpegs])
+    assert read_paint(pictures).tolist() == [75, 175, 200, 325]
+    assert Path("seen/case1.html").stat().st_mode & 0o077 == 0
