@@ -1,7 +1,7 @@
 """Atomic writes, JSON files and digests."""
 
-import errno
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from mmsurg.collector import collector_paused
 from mmsurg.errors import UserError
@@ -31,9 +33,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         # A full disk names no file, and any other fault would name the hidden one.
         if error.filename not in (None, str(partial)):
             raise
-        raise OSError(
-            error.errno or errno.ENOSPC, error.strerror or "Disk full", str(path)
-        ) from error
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -47,6 +47,15 @@ def copy_file(source: Path, target: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def write_array(
+    path: Path, array: np.ndarray, opener: Callable[[str, int], int] | None = None
+) -> None:
+    # Given a real file, numpy can leave it cut off on a full disk without a word.
+    np.save(data := io.BytesIO(), array)
+    with atomic_path(path) as partial, open(partial, "wb", opener=opener) as file:
+        file.write(data.getbuffer())
 
 
 def write_json(path: Path, value: object) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmsurg.errors import UserError
-from mmsurg.files import atomic_path, read_json, write_json
+from mmsurg.files import read_json, write_array, write_json
 from mmsurg.sources import Source
 from mmsurg.sources.layout import visible
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
@@ -112,5 +112,4 @@ def by_second(seconds: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def write_feature_file(path: Path, seconds: np.ndarray, features: np.ndarray) -> None:
-    with atomic_path(path) as partial:
-        np.save(partial, by_second(seconds, features))
+    write_array(path, by_second(seconds, features))

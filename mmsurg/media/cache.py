@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from mmsurg.errors import UserError
-from mmsurg.files import atomic_path, digest_of
+from mmsurg.files import atomic_path, digest_of, write_array
 from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
 from mmsurg.media.sharing import private, require_space, share, write_in
 from mmsurg.media.shrink import decode_jpeg, shrink_to_jpeg, shrunken
@@ -132,9 +132,7 @@ class CachedFrames:
                 data = shrink_to_jpeg(picture, self.size)
                 rows.append((time, number, file.tell(), len(data), zlib.crc32(data)))
                 file.write(data)
-        index_path = part.with_suffix(".npy")
-        with atomic_path(index_path) as partial, open(partial, "wb", opener=private) as file:
-            np.save(file, np.array(rows, INDEX))
+        write_array(part.with_suffix(".npy"), np.array(rows, INDEX), private)
 
 
 def fill_caches(jobs: Sequence[tuple[CachedFrames, np.ndarray]], *, quiet: bool = False) -> int:

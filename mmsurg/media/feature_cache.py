@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 from tqdm import tqdm
 
-from mmsurg.files import atomic_path, digest_of
+from mmsurg.files import digest_of, write_array
 from mmsurg.media.cache import CachedFrames
 from mmsurg.media.sharing import private, require_space, share, write_in
 from mmsurg.media.windows import window_times, windows
@@ -55,9 +55,7 @@ class CachedFeatures:
             batches = windows(times, self.frames.stream, encoder.batch_size)
             rows = (row for batch in batches for row in _counted(encoder(batch), tick))
             for file, own in missing.items():
-                features = list(islice(rows, len(own)))
-                with atomic_path(file) as partial, open(partial, "wb", opener=private) as stream:
-                    np.save(stream, np.stack(features))
+                write_array(file, np.stack(list(islice(rows, len(own)))), private)
 
         return write_in(self.folder, add_missing, wait=wait)
 

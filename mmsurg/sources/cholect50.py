@@ -11,7 +11,7 @@ from mmsurg.errors import UserError
 from mmsurg.files import read_json
 from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.cholect50_classes import CLASSES, TRIPLET_PARTS
-from mmsurg.sources.layout import camma_identity, child, find_folder, visible
+from mmsurg.sources.layout import camma_identity, child, find_folder, phantom_series, visible
 from mmsurg.sources.source import Source
 from mmsurg.sources.surgery import Surgery
 
@@ -80,18 +80,20 @@ class CholecT50(Source):
             label_file=label_file,
             identity=self.identity(document.get("phantom"), video_id),
             images=child(child(root, "videos"), video_id),
-            video=child(videos or _cholec80_videos(root), f"video{number:02d}.mp4"),
+            video=child(
+                videos or _cholec80_videos(root), f"video{number:02d}.mp4"
+            ),
         )
 
 
 def _cholec80_videos(root: Path) -> Path:
-    """Cholec80's video folder, inside this dataset's folder or beside it."""
+    """Cholec80's video folder, inside this dataset's folder or beside it, but no phantom's."""
     root = root.absolute()
     # The last place is beside a dataset that has a wrapper folder.
     places = [root, root.parent, *([root.parent.parent] if _is_wrapper(root) else [])]
     folders = (place / name for place in places for name in ("cholec80", "Cholec80"))
-    found = (folder for folder in folders if folder.is_dir())
-    return find_folder(next(found, root.parent / "cholec80"), "videos")
+    found = (folder for folder in folders if folder.is_dir() and not phantom_series(folder))
+    return find_folder(next(found, root / "cholec80"), "videos")
 
 
 def _is_wrapper(folder: Path) -> bool:

@@ -48,7 +48,7 @@ RUN_ELSEWHERE = re.compile(
 DATASETS = {
     "forecaster": ["multibypass140"],
     "custom": ["custom"],
-    "data": ["cholect50"],
+    "data": ["cholect50", "autolaparo"],
     "sfpbench": ["cholect50"],
     "training": ["cholect50"],
 }
@@ -61,7 +61,7 @@ def blocks(page):
 
 
 def commands(block):
-    for line in block.replace("\\\n", " ").splitlines():
+    for line in block.replace("\\\n", " ").replace("[--out DIR]", "--out DIR").splitlines():
         if words := shlex.split(re.sub(r" \[[^]]*\]", "", line), comments=True):
             yield [
                 re.sub(r"\b[A-Z]{3,}\b", lambda m: PLACEHOLDERS.get(m[0], m[0]), w) for w in words
