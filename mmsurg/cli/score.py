@@ -10,8 +10,8 @@ from mmsurg.sources import SOURCES, SUBSETS
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("truth", help="a dataset's folder, or a folder of label files")
-    add("predictions", help="a folder with a file of frame,label rows for each video")
+    add("truth", help="a dataset's folder, a folder of label files, or a custom sheet")
+    add("predictions", help="a folder with a file of frame,label rows for each video, or one sheet")
     add("--dataset", required=True, help=listing(SOURCES))
     add("--subset", nargs="+", default=(), choices=SUBSETS, help="default: every labelled video")
     add("--split", help="the name or file of the split that --subset refers to")

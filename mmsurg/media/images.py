@@ -46,7 +46,7 @@ class ImageFolder(Frames):
             if kept.group(1, 2) != match.group(1, 2):
                 raise UserError(
                     f"{path}: {kept[0]} and {match[0]} both claim to be image {int(match[2])}. "
-                    "Keep one recording in a folder."
+                    "Keep one recording in a folder, with the number last in each name."
                 )
         self._names = {second: by_second[second][0] for second in sorted(by_second) if second >= 0}
         if not self._names:
@@ -82,9 +82,16 @@ def _numbering(path: Path, numbers: list[int]) -> tuple[int, int]:
     first, gaps = min(numbers, default=0), [b - a for a, b in pairwise(numbers)]
     step = min(gaps, default=1)
     if step > 1 and (step not in _FRAME_RATES or any(gap % step for gap in gaps)):
+        odd = next((place for place, gap in enumerate(gaps) if gap != gaps[0]), 0)
         raise UserError(
-            f"{path}: the images are numbered {listing(numbers, 4)}, which does not say how many "
-            "numbers make a second. Number them by second, from 0, or give the video."
+            f"{path}: the images are numbered {listing(numbers[max(odd - 1, 0) :], 4)}, which "
+            "does not say how many numbers make a second. Number them by second, from 0, or give "
+            "the video."
+        )
+    if step == 1 and 41 in gaps and all(number % 100 < 60 for number in numbers):
+        raise UserError(
+            f"{path}: the numbers jump from 59 to 100, as a clock's do. Number the images by "
+            "second, from 0, or give the video."
         )
     if (start := first % step if step > 1 else first) > 1:
         raise UserError(

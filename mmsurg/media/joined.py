@@ -72,9 +72,13 @@ def _in_order(folder: Path) -> list[Path]:
         column for column in zip(*map(numbered.get, files), strict=True) if len({*column}) > 1
     ]
     is_counted = len(varying) == 1 and varying[0][-1] < _MOST_PARTS
-    if is_counted and (absent := {*range(varying[0][0], varying[0][-1])} - {*varying[0]}):
-        raise UserError(
-            f"{folder}: part {min(absent)} is missing, which would shift all that follows. Add it, "
-            "or number the parts again."
-        )
+    if is_counted:
+        first, last = varying[0][0], varying[0][-1]
+        # Some recorders count on from the operation before.
+        first = min(first, 1) if first == 2 or "part" in forms.pop() else first
+        if absent := {*range(first, last)} - {*varying[0]}:
+            raise UserError(
+                f"{folder}: part {min(absent)} is missing, which would shift all that follows. Add "
+                "it, or number the parts again."
+            )
     return files

@@ -14,7 +14,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from mmsurg.errors import UserError
-from mmsurg.media.video import VideoFile, upright_rgb
+from mmsurg.media.video import VideoFile, open_input, upright_rgb
 
 _CAMERA = re.compile(r"camera:(.+)|(/dev/video\d+)")
 _ADDRESS = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
@@ -47,10 +47,10 @@ def follow(source: str, *, patience: float = 10) -> Iterator[tuple[float, np.nda
             if not is_lossy:
                 stream.codec_context.options = {"err_detect": "explode"}
             for number, frame in enumerate(_decoded(container, stream, is_lossy)):
-                moment = (
-                    number / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
-                )
                 is_timed = frame.pts is not None
+                moment = (
+                    (frame.time or 0.0) if is_timed else number / float(stream.guessed_rate or 25)
+                )
                 first = moment if first is None else first
                 if not is_lossy and (frame.is_corrupt or moment - first <= last):
                     raise UserError(f"{name}: the video is damaged after {max(last, 0):.1f} s.")
@@ -84,7 +84,7 @@ def _open(source: str, patience: float, stack: ExitStack) -> Any:
     if _ADDRESS.match(source):
         is_rtsp = urlsplit(source).scheme.startswith("rtsp")
         options = _PROMPT | ({"rtsp_transport": "tcp"} if is_rtsp else {})
-        return av.open(source, options=options, timeout=patience)
+        return open_input(source, options=options, timeout=patience)
     if camera := _CAMERA.fullmatch(source):
         device = camera[1] or camera[2]
         kinds = {"darwin": ("avfoundation", device), "win32": ("dshow", f"video={device}")}
@@ -92,13 +92,13 @@ def _open(source: str, patience: float, stack: ExitStack) -> Any:
             sys.platform, ("v4l2", f"/dev/video{device}" if device.isdecimal() else device)
         )
         try:
-            return av.open(device, format=kind)
+            return open_input(device, format=kind)
         except ValueError as error:
             raise UserError(
                 f"The camera cannot be opened ({error}). Pipe it in from ffmpeg."
             ) from error
     if source == "-":
-        return av.open(_Tail(sys.stdin.buffer, 0), "r", options=_PROMPT)
+        return open_input(_Tail(sys.stdin.buffer, 0), options=_PROMPT)
     path = Path(source).expanduser()
     if not path.exists() or path.is_dir():
         raise UserError(f"{path}: no such file, pipe or camera. Check the source.")
@@ -106,8 +106,8 @@ def _open(source: str, patience: float, stack: ExitStack) -> Any:
     start = file.peek(1 << 16) if path.is_file() else b""
     if start[4:8] == b"ftyp" and b"mvex" not in start:
         # A plain MP4 opens only when it is finished, and only if it can be read out of order.
-        return av.open(str(path.absolute()))
-    return av.open(_Tail(file, patience if path.is_file() else 0), "r", options=_PROMPT)
+        return open_input(str(path.absolute()))
+    return open_input(_Tail(file, patience if path.is_file() else 0), options=_PROMPT)
 
 
 class _Tail:

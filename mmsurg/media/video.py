@@ -30,6 +30,14 @@ VIDEO_SUFFIXES = (
 )
 # Headers round the length, and some count a sound track that runs on a little.
 HEADER_SLACK_SECONDS = 1.0
+# Recorders write tags in any encoding. PyAV 19 takes them all, and has dropped the option.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
+
+
+def open_input(source: Any, **options: Any) -> InputContainer:
+    return av.open(source, "r", **_ANY_TAGS, **options)
 
 
 class VideoFile(Video):
@@ -39,10 +47,10 @@ class VideoFile(Video):
         self.path = path
         with self._open() as (container, stream):
             first = next(container.decode(stream), None)
-            if first is None or first.pts is None or stream.time_base is None:
+            if first is None or first.pts is None or not stream.time_base:
                 raise self._untimed(0)
             self._first_pts: int = first.pts
-            self._tick: Fraction = stream.time_base
+            self._tick = Fraction(stream.time_base.numerator, stream.time_base.denominator)
             self.rate = float(stream.average_rate or stream.guessed_rate or 25)
             self._is_even = bool(stream.frames) and stream.average_rate == stream.base_rate
             self._is_loose = has_loose_timestamps(container, stream)
@@ -194,7 +202,7 @@ class VideoFile(Video):
         """With `start`, ready to decode from the key frame before that second."""
         try:
             # An absolute path keeps FFmpeg from reading a name like "10:30.mp4" as a protocol.
-            with av.open(str(self.path.absolute()), metadata_errors="ignore") as container:
+            with open_input(str(self.path.absolute())) as container:
                 if not container.streams.video:
                     raise UserError(f"{self.path}: the file has no video track. Check the path.")
                 stream = container.streams.video[0]
@@ -206,7 +214,12 @@ class VideoFile(Video):
                     stream.codec_context.options = {"err_detect": "explode"}
                 if start:
                     container.seek(self._first_pts + int(start / self._tick), stream=stream)
-                yield container, stream
+                try:
+                    yield container, stream
+                finally:
+                    # Freeing a busy decoder holds the GIL while it waits for its threads. These
+                    # need the GIL to log, once an old torchvision has turned PyAV's log on.
+                    stream.codec_context.flush_buffers()
         except av.FFmpegError as error:
             raise UserError(
                 f"{self.path}: not a readable video ({error.strerror}); it may be cut off. "

@@ -71,6 +71,8 @@ def check_dataset(
                 f"label file in {source.root}. Add them, or choose another split."
             )
     subset_of = {video_id: subset for subset, ids in subsets.items() for video_id in ids}
+    if subsets and (unplaced := [video_id for video_id in files if video_id not in subset_of]):
+        report.notes.append(f"The split leaves out {listing(unplaced)}, so they are not used.")
 
     surgeries: dict[str, Surgery] = {}
 

@@ -80,9 +80,7 @@ class CholecT50(Source):
             label_file=label_file,
             identity=self.identity(document.get("phantom"), video_id),
             images=child(child(root, "videos"), video_id),
-            video=child(
-                videos or _cholec80_videos(root), f"video{number:02d}.mp4"
-            ),
+            video=child(videos or _cholec80_videos(root), f"video{number:02d}.mp4"),
         )
 
 

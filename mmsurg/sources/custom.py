@@ -1,9 +1,10 @@
 """A user's own videos and labels. docs/custom.md gives the layout."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,9 +13,10 @@ import numpy as np
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of, sampled_digest
 from mmsurg.media import Frames, has_images, open_frames, video_files
+from mmsurg.media.video import VIDEO_SUFFIXES
 from mmsurg.sources.alignment import first_frame, labels_per_second
 from mmsurg.sources.custom_classes import class_list, classes_of
-from mmsurg.sources.custom_split import fold_split, read_patients, saved_order
+from mmsurg.sources.custom_split import fold_split, saved_order
 from mmsurg.sources.label_files import (
     DEFAULT_TRACK,
     read_label_file,
@@ -25,17 +27,32 @@ from mmsurg.sources.label_files import (
 )
 from mmsurg.sources.label_rows import LabelRows
 from mmsurg.sources.layout import child, find_folder, find_video, visible
+from mmsurg.sources.patient_tables import patients_by_video
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery
-from mmsurg.sources.tables import TABLE_SUFFIXES
+from mmsurg.sources.tables import TABLE_SUFFIXES, Table
 
 _FOLD = re.compile(r"fold([1-9]\d*)(?:of(\d+))?")
-_NOT_LABELS = re.compile(r"patients|classes|readme|(.*[ _-])?splits?([ _-].*)?", re.IGNORECASE)
+_SPLIT = re.compile(r"(.*[ _-])?splits?([ _-].*)?", re.IGNORECASE)
+_NOT_LABELS = re.compile(rf"patients|classes|readme|{_SPLIT.pattern}", re.IGNORECASE)
 
 
-def _label_files(folder: Path) -> list[Path]:
-    tables = (file for file in visible(folder) if file.suffix.lower() in TABLE_SUFFIXES)
-    return [file for file in tables if not _NOT_LABELS.fullmatch(file.stem)]
+def _tables(folder: Path) -> list[Path]:
+    return [file for file in visible(folder) if file.suffix.lower() in TABLE_SUFFIXES]
+
+
+def _label_files(place: Path) -> list[Path]:
+    if place.is_file():
+        return [place]
+    return [file for file in _tables(place) if not _NOT_LABELS.fullmatch(file.stem)]
+
+
+def _spelling(key: str, keys: Collection[str]) -> str:
+    """How `keys` spell `key`. Excel and --cfg-options turn 01 into 1."""
+    if key in keys or not key.isdecimal():
+        return key
+    same = [other for other in keys if other.isdecimal() and int(other) == int(key)]
+    return same[0] if len(same) == 1 else key
 
 
 def _videos_in(file: Path) -> list[str]:
@@ -51,6 +68,11 @@ class Custom(Source):
     counts_frames = False
     splits: ClassVar[dict[str, Split]] = {"saved": {}, "fold1 to fold5": {}, "fold2of10": {}}
 
+    def __init__(self, root: Path) -> None:
+        """`root` may be one label file, which is then the only one to be read."""
+        self._sheet = root if root.is_file() else None
+        super().__init__(root.parent if self._sheet else root)
+
     @cached_property
     def label_folder(self) -> Path:
         folder = find_folder(self.root, "labels")
@@ -65,8 +87,8 @@ class Custom(Source):
     @cached_property
     def _files(self) -> dict[str, dict[str | None, Path]]:
         """For each id: its file in labels/ under None, and those in labels/TRACK/ by track."""
-        folders: dict[str | None, Path] = {None: self.label_folder}
-        if self.base != self.label_folder:
+        folders: dict[str | None, Path] = {None: self._sheet or self.label_folder}
+        if self.base != self.label_folder and not self._sheet:
             folders |= {f.name.lower(): f for f in visible(self.label_folder) if f.is_dir()}
         ids: dict[str, str] = {}
         files: dict[str, dict[str | None, Path]] = {}
@@ -97,18 +119,18 @@ class Custom(Source):
 
     @cached_property
     def _patients(self) -> dict[str, str]:
-        noted = {}
+        noted: dict[str, str | None] = dict.fromkeys(self._files)
+        tables: dict[Path, list[Table]] = {}
         for video_id, file in self.label_files.items():
             with suppress(UserError):
-                by_key = {video_key(name): who for name, who in read_sheet(file).patients.items()}
+                sheet = read_sheet(file)
+                by_key = {video_key(name): who for name, who in sheet.patients.items()}
                 noted[video_id] = by_key.get(video_key(video_id)) or by_key.get("")
-        return read_patients(self.base, noted, list(self._files), self.normalise_id)
+                tables[file] = sheet.patient_tables
+        return patients_by_video(self.base, [*chain(*tables.values())], noted, self.normalise_id)
 
     def normalise_id(self, text: str) -> str:
-        key = video_key(text)
-        # --cfg-options turns 01 into 1.
-        as_numbers = (v for k, v in self._ids.items() if k.isdecimal() and k.lstrip("0") == key)
-        return self._ids.get(key) or next(as_numbers, text)
+        return self._ids.get(_spelling(video_key(text), self._ids), text)
 
     def find_label_files(self) -> dict[str, Path]:
         return {video_id: next(iter(files.values())) for video_id, files in self._files.items()}
@@ -173,8 +195,9 @@ class Custom(Source):
 
     def notes(self) -> list[str]:
         notes = [f"The {track} classes: {listing(c, 60)}." for track, c in self.classes.items()]
-        videos = visible(child(self.base, "videos"))
-        if unused := [file.name for file in videos if video_key(file.name) not in self._ids]:
+        entries = visible(child(self.base, "videos"))
+        videos = [e.name for e in entries if e.is_dir() or e.suffix.lower() in VIDEO_SUFFIXES]
+        if unused := [name for name in videos if self.normalise_id(name) not in self._files]:
             notes.append(
                 f"No labels name {listing(unused)}, so they are not used. Parts of one operation "
                 "go in a folder that is named after it."
@@ -183,7 +206,11 @@ class Custom(Source):
             notes.append(
                 "With no patients.csv or patient column, each video counts as a patient of its own."
             )
-        return notes
+        return notes + [
+            f"{file.name} is used only with data.split={file.name} (here, --split {file.name})."
+            for file in _tables(self.base)
+            if _SPLIT.fullmatch(file.stem)
+        ]
 
     def _tracks(self, video_id: str) -> dict[str, LabelRows]:
         files = self._files[video_id]
@@ -198,13 +225,23 @@ class Custom(Source):
     def _video(self, video_id: str, videos: Path | None) -> Path:
         folder = videos or child(self.base, "videos")
         folder = self.base if not folder.is_dir() and video_files(self.base) else folder
-        if video_files(parts := child(folder, video_id)) and not has_images(parts):
+        name = self._name_in(folder, video_id)
+        if video_files(parts := child(folder, name)) and not has_images(parts):
             return parts
-        return find_video([folder], video_id, lambda file: self._ids.get(video_key(file.name), ""))
+        return find_video(
+            [folder], name, lambda file: name * (video_key(file.name) == video_key(name))
+        )
 
     def _images(self, video_id: str) -> Path:
-        places = [child(child(self.base, name), video_id) for name in ("frames", "videos")]
+        folders = (child(self.base, name) for name in ("frames", "videos"))
+        places = [child(folder, self._name_in(folder, video_id)) for folder in folders]
         return next((place for place in places if has_images(place)), places[0])
+
+    def _name_in(self, folder: Path, video_id: str) -> str:
+        if not video_id.isdecimal():
+            return video_id
+        name = _spelling(video_id, {video_key(entry.name) for entry in visible(folder)})
+        return video_id if name in self._files else name
 
     @staticmethod
     def _open(video: Path, images: Path) -> Frames | None:

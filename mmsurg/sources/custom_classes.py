@@ -16,6 +16,7 @@ from mmsurg.sources.layout import child
 from mmsurg.sources.tables import is_number, read_text
 
 _MOST_CLASSES = 500
+_CLOSING = re.compile(r"(end|stop|finish(ed)?)([ _]of[ _].*)?", re.IGNORECASE)
 
 
 def class_list(base: Path, track: str) -> Path:
@@ -57,6 +58,12 @@ def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
                 0,
                 f"the {listed.stem} column has over {_MOST_CLASSES} different labels. If it is not "
                 'one of labels, call it "notes".',
+            )
+        if np.isinf(rows.ends[-1]) and _CLOSING.fullmatch(last := rows.names[rows.codes[-1]]):
+            raise rows.fault(
+                -1,
+                f'if {last!r} closes the operation, write "-" for it. If it is a class, list all '
+                f"classes in {listed}, one on each line.",
             )
     # With no list to check against, a typing mistake would become a class.
     for pair in combinations(first_use, 2):

@@ -3,61 +3,17 @@
 New patients join the end of the order, so that nobody else changes subset.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mmsurg.errors import UserError, listing
+from mmsurg.errors import UserError
 from mmsurg.files import digest_of, read_json, write_json
-from mmsurg.sources.label_rows import label_key
-from mmsurg.sources.layout import child
 from mmsurg.sources.source import Split
-from mmsurg.sources.tables import TABLE_SUFFIXES, read_table, words
 
 FORMAT_VERSION = 1
 ORDER_FILE = "split_order.json"
 # Of the patients who are not tested, one in this many validates.
 _VALIDATES_EVERY = 5
-# What the two columns may be called, the likeliest first, and words that may go with that.
-_TITLES = (("video", "file", "filename", "recording", "case"), ("patient", "subject"))
-_FILLERS = {"id", "name", "number", "no", "code", "file", "path"}
-
-
-def read_patients(
-    base: Path,
-    noted: Mapping[str, str | None],
-    ids: Sequence[str],
-    normalise_id: Callable[[str], str],
-) -> dict[str, str]:
-    """Each video's patient: the table's, or the one `noted` with its labels, or else its own."""
-    files = (child(base, f"patients{suffix}") for suffix in TABLE_SUFFIXES)
-    if (file := next(filter(Path.is_file, files), None)) is None:
-        return {v: f"patient {noted[v]}" if noted.get(v) else v for v in ids}
-
-    def fit(title: str, names: Sequence[str]) -> int:
-        """The place in `names` of a title such as "Patient ID", or their number if it has none."""
-        rest = [word for word in words(title) if word not in _FILLERS] or words(title)[:1]
-        return names.index(rest[0]) if len(rest) == 1 and rest[0] in names else len(names)
-
-    def is_header(row: list[str]) -> bool:
-        return all(any(fit(title, names) < len(names) for title in row) for names in _TITLES)
-
-    table = read_table(file, is_header)
-    if not table.header:
-        raise table.fault(0, "the table has no header. Start it with the line video,patient.")
-    columns = []
-    for titles in _TITLES:
-        fits = [fit(title, titles) for title in table.header]
-        if fits.count(min(fits)) > 1:
-            raise table.fault(0, f"several columns could be the {titles[0]}. Keep one.")
-        columns.append(table.columns[fits.index(min(fits))])
-    videos, names = columns
-    patients: dict[str, str] = {}
-    for row, (video, name) in enumerate(zip(videos, map(label_key, names), strict=True)):
-        if name and patients.setdefault(normalise_id(video), name) != name:
-            raise table.fault(row, f"{video.strip()} has another patient above. Keep one row.")
-    if missing := [video_id for video_id in ids if video_id not in patients]:
-        raise UserError(f"{file}: no patient for {listing(missing)}. Add a row for each.")
-    return {video_id: patients[video_id] for video_id in ids}
 
 
 def saved_order(base: Path, patients: Mapping[str, str], seed: int) -> list[list[str]]:

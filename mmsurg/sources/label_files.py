@@ -12,30 +12,22 @@ from mmsurg.errors import UserError, listing
 from mmsurg.files import cached_while_unchanged
 from mmsurg.media.images import IMAGE_NAME
 from mmsurg.media.video import VIDEO_SUFFIXES
+from mmsurg.sources.column_titles import cells_of, role_of
 from mmsurg.sources.label_rows import LabelRows
 from mmsurg.sources.layout import file_key
+from mmsurg.sources.patient_tables import is_patient_header, patient_key
 from mmsurg.sources.tables import Table, is_number, name_key, read_tables, words
-from mmsurg.sources.time_columns import POINT_WORDS, read_times
+from mmsurg.sources.time_columns import read_times
 
 DEFAULT_TRACK = "phase"
 # Starts the name of a track of predictions, in a file that has other labels too.
 PREDICTED = "predicted_"
-_ROLES = {
-    "other": {"note", "notes", "comment", "comments", "remarks", "confidence", "score"},
-    "duration": {"duration", "length"},
-    "start": {"start", "begin", "from", "onset"},
-    "end": {"end", "stop", "to", "until", "finish"},
-    "point": POINT_WORDS,
-    "patient": {"patient", "subject"},
-    "video": {"video", "file", "filename", "recording", "case"},
-    "about": {"surgeon", "date", "annotator", "annotated", "hospital", "centre", "center"},
-}
 _PLAIN_LABEL = {"label", "labels", "class", "name", "id"}
 _FILLERS = {*_PLAIN_LABEL, "surgical", "operative"}
 _PREDICTED = {"prediction", "predictions", "predicted", "pred"}
 _MOST_FPS = 60
 # A sheet of this name is for the videos that it names, even if that is one.
-_SHEET_NAMES = {"labels", "phases", "steps", "annotations"}
+_SHEET_NAMES = {"labels", "phases", "steps", "annotations", "predictions"}
 Tracks = dict[str, LabelRows]
 
 
@@ -44,6 +36,7 @@ class Sheet(NamedTuple):
 
     videos: dict[str, Tracks | UserError]
     patients: dict[str, str]
+    patient_tables: list[Table]
 
 
 def video_name(text: str) -> str:
@@ -84,17 +77,24 @@ def read_label_file(file: Path, video: str = "") -> Tracks:
 @cached_while_unchanged
 def read_sheet(file: Path) -> Sheet:
     """A column of videos, or a workbook's sheet for each, puts several videos in one file."""
-    tables, sheet = read_tables(file, _is_header), Sheet({}, {})
-    for title, table in tables.items():
-        for name, rows in _by_video(_without_row_numbers(table), title * (len(tables) > 1)):
+    tables = read_tables(file, _is_header, titles="start,end,label or frame,label")
+    of_labels = {title: t for title, t in tables.items() if not _lists_patients(t.header)}
+    if not of_labels:
+        raise UserError(
+            f"{file}: no column of times. Name them start,end or, if this is the table of "
+            f"patients, call it patients{file.suffix}."
+        )
+    sheet = Sheet({}, {}, [table for title, table in tables.items() if title not in of_labels])
+    for title, table in of_labels.items():
+        for name, rows in _by_video(_without_row_numbers(table), title * (len(of_labels) > 1)):
             if video_key(name) in map(video_key, sheet.videos):
                 raise rows.fault(0, f"{name} is on another sheet too. Keep one.")
             try:
                 sheet.videos[name] = _tracks(rows)
             except UserError as error:
                 sheet.videos[name] = error.with_traceback(None)
-            if cells := _column(rows, "patient"):
-                patients = {name_key(cell) for cell in cells if cell.strip()}
+            if cells := cells_of(rows, "patient"):
+                patients = {*map(patient_key, {*cells})} - {""}
                 if len(patients) != 1:
                     raise rows.fault(
                         0, f"{name or 'the video'} needs one patient. Correct that column."
@@ -103,19 +103,14 @@ def read_sheet(file: Path) -> Sheet:
     if len(sheet.videos) > 1 or name_key(file.stem) in _SHEET_NAMES:
         return sheet
     ((name, tracks),) = sheet.videos.items()
-    return Sheet({"": tracks}, {"": sheet.patients[name]} if sheet.patients else {})
-
-
-def _column(table: Table, role: str) -> Sequence[str]:
-    """Of several, the one whose title has the likeliest word."""
-    columns = [column for column, title in enumerate(table.header) if _role(title) == role]
-    columns.sort(key=lambda column: words(table.header[column])[0] in ("case", "subject"))
-    return table.columns[columns[0]] if columns else ()
+    return sheet._replace(
+        videos={"": tracks}, patients={"": sheet.patients[name]} if sheet.patients else {}
+    )
 
 
 def _by_video(table: Table, default: str) -> list[tuple[str, Table]]:
     """A blank name repeats the one above, as merged cells do."""
-    names = _column(table, "video")
+    names = cells_of(table, "video")
     # A column of each frame's picture is no column of videos.
     if not any(map(str.strip, names)) or IMAGE_NAME.fullmatch(names[0].strip()):
         return [(default, table)]
@@ -129,10 +124,11 @@ def _by_video(table: Table, default: str) -> list[tuple[str, Table]]:
 
 
 def _tracks(table: Table) -> Tracks:
-    roles = [_role(title) for title in table.header] or _roles_by_position(table)
+    roles = [role_of(title) for title in table.header] or _roles_by_position(table)
     if any(roles.count(role) > 1 for role in ("start", "end")) or "label" not in roles:
         raise table.fault(0, "expected the columns frame,label or start,end,label. Name them so.")
     form, in_frames, starts, ends = _positions(table, roles)
+    _refuse_doubtful_columns(table, roles, starts)
 
     steps = np.diff(starts)
     if form == "spans" and np.isnan(ends).all() and (steps < 0).any() and (steps > 0).any():
@@ -148,6 +144,24 @@ def _tracks(table: Table) -> Tracks:
         rows = LabelRows(table.file, form, in_frames, *places, table.sheet)
         tracks[name] = _with_ends(rows)
     return tracks
+
+
+def _refuse_doubtful_columns(table: Table, roles: list[str], starts: np.ndarray) -> None:
+    lacks_end = "start" in roles and "end" not in roles and roles.count("label") > 1
+    for column, (title, role) in enumerate(zip(table.header, roles, strict=False)):
+        if role == "part" and len({cell.strip() for cell in table.columns[column]} - {""}) > 1:
+            raise table.fault(
+                0,
+                f"do the times start again with each {title!r}? Count them on from the start of "
+                "the first part, and remove that column.",
+            )
+        if role == "label" and lacks_end and not {*words(title)} & {*_FILLERS, "phase", "step"}:
+            try:
+                times = read_times(table, column, may_be_blank=True)
+            except UserError:
+                continue
+            if (times > starts).any() and not (times < starts).any():
+                raise table.fault(0, f'if {title!r} is the end, call it "end", and else "notes".')
 
 
 def _without_row_numbers(table: Table) -> Table:
@@ -185,14 +199,18 @@ def _label_columns(table: Table, roles: list[str]) -> dict[str, Sequence[str]]:
     return columns
 
 
-def _role(title: str) -> str:
-    return next((role for role, known in _ROLES.items() if known & {*words(title)}), "label")
-
-
 def _is_header(cells: list[str]) -> bool:
     if len(cells) == 1:
         return name_key(cells[0]) in {*_PLAIN_LABEL, *_PREDICTED, DEFAULT_TRACK, "step"}
-    return any(_role(cell) in ("start", "point") and len(words(cell)) <= 5 for cell in cells)
+    return _has_times(cells) or is_patient_header(cells)
+
+
+def _has_times(header: list[str]) -> bool:
+    return any(role_of(title) in ("start", "point") and len(words(title)) <= 5 for title in header)
+
+
+def _lists_patients(header: list[str]) -> bool:
+    return is_patient_header(header) and not _has_times(header)
 
 
 def _roles_by_position(table: Table) -> list[str]:
@@ -224,10 +242,11 @@ def _positions(table: Table, roles: list[str]) -> tuple[str, bool, np.ndarray, n
             "spans",
             in_frames,
             starts,
-            starts + read_times(table, roles.index("duration"), may_be_blank=True),
+            starts + read_times(table, roles.index("duration"), may_be_blank=True, start=column),
         )
     if "end" in roles:
-        return "spans", in_frames, starts, read_times(table, roles.index("end"), may_be_blank=True)
+        ends = read_times(table, roles.index("end"), may_be_blank=True, start=column)
+        return "spans", in_frames, starts, ends
     return "spans" if "start" in roles else "points", in_frames, starts, unknown
 
 

@@ -1,5 +1,6 @@
 """Opening a surgery's pictures, and holding them to its labels."""
 
+import math
 from pathlib import Path
 
 from mmsurg.errors import UserError
@@ -51,6 +52,8 @@ def require_same_length(surgery: Surgery, path: Path, duration: float, mend: str
             " If the rest has no phase, end the labels with a row for it, labelled -1."
             * is_too_long
         )
+        if not surgery.labelled[: math.ceil(duration)].any():
+            mend = "Count the times from the video's start, not as times of day."
     else:
         is_too_long = surgery.labelled.mean() > DENSE_LABELS and surplus > END_TOLERANCE_SECONDS
     if surplus < -END_TOLERANCE_SECONDS or is_too_long:

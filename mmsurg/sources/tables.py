@@ -5,7 +5,9 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
@@ -66,19 +68,19 @@ def read_text(file: Path) -> str:
         ) from error
 
 
-def read_table(file: Path, is_header: IsHeader, *, has_numbers: bool = True) -> Table:
-    tables = read_tables(file, is_header, has_numbers=has_numbers)
+def read_table(file: Path, is_header: IsHeader, *, titles: str = "") -> Table:
+    tables = read_tables(file, is_header, titles=titles)
     if len(tables) > 1:
         raise UserError(f"{file}: the sheets {listing(tables)} all have such a table. Keep one.")
     return next(iter(tables.values()))
 
 
 @collector_paused()
-def read_tables(file: Path, is_header: IsHeader, *, has_numbers: bool = True) -> dict[str, Table]:
+def read_tables(file: Path, is_header: IsHeader, *, titles: str = "") -> dict[str, Table]:
     """By the sheet's name. Rows above the first that `is_header` are titles.
 
-    Without a header, rows that `has_numbers` start at the first number. Beside sheets that have a
-    header, the others are taken for notes.
+    Without a header, the rows start at the top or, given `titles` to suggest, at the first number.
+    Beside sheets that have a header, the others are taken for notes.
     """
     if file.suffix.lower() == ".xlsx":
         found = {name: _filled(enumerate(rows, 1)) for name, rows in read_workbook(file).items()}
@@ -90,13 +92,28 @@ def read_tables(file: Path, is_header: IsHeader, *, has_numbers: bool = True) ->
     tables = {}
     for name in names:
         (rows, lines), at = found[name], headers[name]
-        start = at + 1 if at is not None else _first_row(file, rows, lines) if has_numbers else 0
-        if start < len(rows):
-            table = _table(file, [] if at is None else rows[at], rows[start:], lines[start:])
+        start = at + 1 if at is not None else _first_row(file, rows, lines, titles) if titles else 0
+        header = [] if at is None else rows[at]
+        rows, lines = _body(header, rows[start:], lines[start:])
+        if rows:
+            table = _table(file, header, rows, lines)
             tables[name] = replace(table, sheet=f"sheet {name}, " * (len(found) > 1))
     if not tables:
         raise UserError(f"{file}: the file has no rows. Fill it in, or remove it.")
     return tables
+
+
+def _body(
+    header: list[str], rows: list[list[str]], lines: list[int]
+) -> tuple[list[list[str]], list[int]]:
+    """Without repeats of the header, which pasting leaves, and a last row of totals."""
+    if header[1:] and header in rows:
+        return _body(
+            header, *_filled((n, r) for n, r in zip(lines, rows, strict=True) if r != header)
+        )
+    if header[1:] and rows and name_key(rows[-1][0]) in ("total", "totals", "total:", "sum"):
+        return rows[:-1], lines[:-1]
+    return rows, lines
 
 
 def _table(file: Path, header: list[str], rows: list[list[str]], lines: list[int]) -> Table:
@@ -124,11 +141,20 @@ def _split(file: Path, text: str) -> tuple[list[list[str]], list[int]]:
     if separator == " ":
         # Only the space after a number separates, since names have spaces too.
         text, separator = re.sub(r"(?m)(?<![^\s])(\d[\d.,:e+]*) +(?=\S)", "\\1\t", text), "\t"
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):
+        rows = list(lenient := reader(io.StringIO(text)))
+        if len(rows) == lenient.line_num:
+            return _filled(enumerate(rows, 1))
+    # A cell runs over several lines. Unless its quotes are in order, it has swallowed rows.
+    numbered, line, strict = [], 1, reader(io.StringIO(text), strict=True)
     try:
-        return _filled((reader.line_num, row) for row in reader)
+        for row in strict:
+            numbered.append((line, row))
+            line = strict.line_num + 1
     except csv.Error as error:
-        raise UserError(f"{file}, line {reader.line_num}: {error}. Close any open quote.") from None
+        raise UserError(f"{file}, line {line}: {error}. Close any open quote.") from None
+    return _filled(numbered)
 
 
 def _separator(sample: list[str]) -> str:
@@ -157,7 +183,7 @@ def _find_header(rows: list[list[str]], is_header: IsHeader) -> int | None:
     return None
 
 
-def _first_row(file: Path, rows: list[list[str]], lines: list[int]) -> int:
+def _first_row(file: Path, rows: list[list[str]], lines: list[int], titles: str) -> int:
     filled, is_wide, has_number = _top(rows)
     if not is_wide:
         if len(filled) > 1 and not has_number[0] and all(has_number[1:]):
@@ -173,6 +199,7 @@ def _first_row(file: Path, rows: list[list[str]], lines: list[int]) -> int:
         if start == len(filled) or (has_number[index] and len(filled[index]) == len(filled[start])):
             raise UserError(
                 f"{file}, line {lines[index]}: {','.join(filled[index])[:60]!r} is neither a known "
-                "header nor a row that starts with a number. Correct it, or name the columns."
+                f"header nor a row that starts with a number. Correct it, or name the columns "
+                f"{titles}."
             )
     return start

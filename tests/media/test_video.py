@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from bisect import bisect_right
 from fractions import Fraction
 from itertools import accumulate
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 from mmsurg import UserError
 from mmsurg.media import CachedFrames, open_frames
+from mmsurg.media.live import follow
 from tests.helpers import cut_off, even_times, paint, read_paint, write_painted_video
 
 _gaps = np.random.default_rng(0).choice([20, 40, 40, 100, 330], 90)
@@ -137,6 +140,40 @@ def test_a_rotated_video_is_upright(tmp_path, degrees):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(stored)))
         container.mux(stream.encode())
     assert read_paint(open_frames(tmp_path / "a.mp4").at([0])).tolist() == [1234]
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    with av.open(str(file := tmp_path / "a.mkv"), "w") as container:
+        container.metadata["title"] = "Helene"
+        stream = container.add_stream("libx264", 25, width=192, height=48)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(paint(7))) + stream.encode())
+    file.write_bytes(file.read_bytes().replace(b"Helene", "Hélène".encode("cp1252")))
+    assert read_paint(open_frames(file).at([0])).tolist() == [7]
+    assert len([*follow(str(file), patience=0)]) == 1
+
+
+def test_a_reader_that_is_dropped_does_not_hang_with_pyavs_log_on(tmp_path):
+    """Importing an old torchvision turns it on."""
+    noise = np.random.default_rng(0).integers(0, 255, (12, 480, 854, 3), np.uint8)
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 25, {"preset": "ultrafast"}, width=854, height=480)
+        for picture in noise:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
+        container.mux(stream.encode())
+    code = (
+        "import av, gc, sys; from mmsurg.media import open_frames; av.logging.set_level(16)\n"
+        "for _ in range(20): next(open_frames(sys.argv[1])._decode()); gc.collect(0)"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", code, tmp_path / "a.mp4"], timeout=60).returncode == 0
+    )
+
+
+def test_a_cut_off_file_is_an_error_when_followed_too(tmp_path):
+    write_painted_video(file := tmp_path / "a.mkv", even_times(25, 20))
+    cut_off(file)
+    with pytest.raises(UserError, match="cut off"):
+        list(follow(str(file), patience=0))
 
 
 @given(numbers=st.sets(st.integers(0, 89), min_size=1, max_size=12))

@@ -65,6 +65,8 @@ def everything():
         "case2.mp4;0;B\r\n;;\r\nhélène 1.MP4 ;2,5;B\r\nCASE2;00:00:02; a\r\n",
         "Case,Surgeon,Date,From,To,Label\nHélène 1,X,1.2.26,0,,A\n,X,1.2.26,3,6,B\n"
         "D:\\rec\\case2.avi,Y,2.2.26,0,2,B\n,,,2,,A\n",
+        'video,start (min),duration,phase,notes\nHélène 1,0,0.05,A,"two\nlines"\nHélène 1,0.05,,B\n'
+        "video,start (min),duration,phase,notes\ncase2,0,0.03,B\ncase2,0.03,0.07,A\nTotal,,0.2\n",
     ],
 )
 def test_one_sheet_may_hold_all_videos(videos, name, text):
@@ -120,9 +122,17 @@ def test_each_videos_fault_is_named_with_its_line(videos):
         ("start,end,label\n0,1e12,A\n", "line 2: the labels run for .* the limit is 48"),
         ("start,label\n0,A\n0.02,B\n0.04,C\n".replace("0.0", "0.00"), "line 4.*Name the unit"),
         ("video,start,label\n,0,A\ncase1,1,B\n", "line 2: the row names no video"),
+        ("start (min.sec),label\n0,A\n0.20,B\n", "the unit of .* is unknown"),
+        ("start (mm:ss),label\n0,A\n0.20,B\n", "line 3: '0.20' is not mm:ss"),
+        ("part,start,end,label\n1,0,5,A\n2,8,30,B\n", "start again with each 'part'"),
+        ('start,label,notes\n0,A,"bleeds\n9,B,\n20,C,\n', "line 2: .*Close any open quote"),
+        ('start,label,notes\n0,A,"bleeds\n9,B,\n20,C,"ok"\n', "line 2: .*Close any open quote"),
+        ("Start,Ende,Phase\n0,9,A\n12,30,B\n", "if 'Ende' is the end"),
+        ("start,label\n0,A\n9,B\n20,End of surgery\n", "line 4: if 'End of surgery' closes"),
+        ("Beginn,Ende,Phase\nx,y,A\n", "name the columns start,end,label"),
         ("frame,label\n" + "".join(f"{i},x{i}\n" for i in range(600)), "over 500 different"),
     ],
-    ids=range(5),
+    ids=lambda text: text[:24],
 )
 def test_doubtful_rows_are_refused(text, message):
     put_video(even_times(5, 30))
@@ -137,21 +147,73 @@ def test_a_damaged_workbook_is_named():
         names()
 
 
-@pytest.mark.parametrize("place", ["column", "workbook"])
-def test_a_patients_videos_stay_together(place):
-    rows = [[f"v{i}", f"P {i // 4}", 0, 5, "A"] for i in range(24)]
+def test_merged_cells_hold_for_each_of_their_rows(videos):
+    book = Workbook()
+    rows = [["Hélène 1", 0, 3, "A"], [None, 3, 5, "B"], [None, 5, 6], ["case2", 0, 2, "B"]]
+    for row in [["Our cases"], ["video", "start", "end", "phase"], *rows, [None, 2, 6, "A"]]:
+        book.active.append(row)
+    for cells in ("A1:D1", "A3:A5", "D4:D5", "A6:A7"):
+        book.active.merge_cells(cells)
+    book.save(put("labels.xlsx", ""))
+    assert everything() == EXPECTED
+
+
+def test_a_formula_that_was_never_worked_out_is_no_blank():
+    put_workbook("labels/case1.xlsx", S=[["start", "end", "label"], [0, "=A2+3", "A"]])
+    with pytest.raises(UserError, match="cell B2: the formula has no saved value"):
+        names()
+
+
+def test_names_that_excel_made_numbers_or_dates_find_their_videos():
+    for number, name in enumerate(["001", "2026-03-01"]):
+        put_video(even_times(5, 6), f"{name}.mp4", first_number=100 * number)
+    put("videos/Thumbs.db", "")
+    rows = [[1, 0, "A"], [datetime.datetime(2026, 3, 1), 0, "B"]]
+    put_workbook("labels.xlsx", S=[["video", "start", "label"], *rows])
+    assert everything() == {"1": ["A"] * 6, "2026-03-01": ["B"] * 6}
+    assert "No labels name" not in str(check_dataset("custom", "root"))
+
+
+def test_times_of_day_are_named_as_the_cause():
+    put_video(even_times(5, 6))
+    put("labels/case1.csv", "start,end,label\n09:30:00,09:30:06,A\n")
+    assert "not as times of day" in check_dataset("custom", "root").problems[0]
+
+
+@pytest.mark.parametrize("title", ["patient", "MRN", "Pat. ID", "Hospital number"])
+@pytest.mark.parametrize("place", ["column", "sheet", "workbook"])
+def test_a_patients_videos_stay_together(place, title):
+    rows = [[f"v{i}", i // 4 if i % 2 else f"0{i // 4}", i % 3, 0, 5, "A"] for i in range(24)]
+    patients = [["Video", title], *(row[:2] for row in rows)]
     if place == "workbook":
-        put_workbook("patients.xlsx", S=[["Video", "Patient ID"], *(row[:2] for row in rows)])
-    title = "patient" if place == "column" else "notes"
-    put_workbook("labels.xlsx", S=[["video", title, "start", "end", "label"], *rows])
+        put_workbook("patients.xlsx", S=patients)
+    header = [
+        "video",
+        title if place == "column" else "notes",
+        "Patient age",
+        "start",
+        "end",
+        "label",
+    ]
+    if place != "column":
+        header[2] = "comment"
+    sheets = {"Patients": patients} if place == "sheet" else {}
+    put_workbook("labels.xlsx", S=[header, *rows], **sheets)
     for ids in resolve_split(open_source("custom", "root"), None).values():
         assert len(ids) == 4 * len({int(video_id[1:]) // 4 for video_id in ids}) > 0
+
+
+def test_a_table_of_patients_may_not_part_those_of_the_labels():
+    put("labels.csv", "video,patient,start,end,label\na,7,0,5,A\nb,7,0,5,A\n")
+    put("patients.csv", "video,patient\na,1\nb,2\n")
+    with pytest.raises(UserError, match="a and b have two patients here"):
+        resolve_split(open_source("custom", "root"), None)
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "video,split\n1,train\n2,train\n3,val\n4,test\n",
+        "video,split\n1,train\n2,train\n3,val\n4,test\n5,Excluded\n",
         "\ufeffOur split;\r\n;\r\nSet;Video name\r\nTraining ;VID01\r\nTRAIN;vid02\r\n"
         "Validation;video03\r\n;\r\nTest;04\r\n",
         "video01\ttrain\nvideo02\ttrain\nvideo03\tval\nvideo04\ttest",
@@ -171,6 +233,7 @@ def test_a_split_may_be_a_table(text):
     ("text", "message"),
     [
         ("video,split\n1,train\n2,tset\n", "line 3: 'tset' is no subset"),
+        ("patient,split\n1,train\n2,test\n", "the rows name patients"),
         ("video,split\n1,train\n1,test\n", "line 2 and 3: video01 is in both"),
     ],
 )
@@ -185,6 +248,24 @@ def test_predictions_may_be_workbooks(videos):
         put_workbook(f"out/{video_id}.xlsx", S=[["second", "label"], *enumerate("aaabbb")])
     videos = score_folders("root", "root/out", "custom")["strict"]["per_video"]
     assert [videos[v]["accuracy"] for v in EXPECTED] == pytest.approx([100, 100 / 6])
+
+
+@pytest.mark.parametrize("title", ["prediction", "y_pred", "AI phase", "model"])
+def test_a_true_column_is_never_scored_as_the_prediction(title):
+    put("labels.csv", "video,start,end,phase\na,0,2,A\na,2,4,B\nb,0,4,B\n")
+    rows = [
+        f"{v},{t},{truth},A,0.{t + 1}"
+        for v, own in (("a", "AABB"), ("b", "BBBB"))
+        for t, truth in enumerate(own)
+    ]
+    sheet = put("out/all.csv", "\n".join([f"video,second,phase,{title},p", *rows]))
+    if "pred" not in title:
+        with pytest.raises(UserError, match=r"is phase or \w+ the prediction"):
+            score_folders("root", sheet, "custom")
+        return
+    for places in (("root", sheet.parent), ("root/labels.csv", sheet)):
+        videos = score_folders(*places, "custom")["strict"]["per_video"]
+        assert [videos[v]["accuracy"] for v in "ab"] == [50, 0]
 
 
 def test_an_operation_may_be_split_over_files():
@@ -202,7 +283,13 @@ def test_an_operation_may_be_split_over_files():
 
 
 @pytest.mark.parametrize(
-    ("parts", "message"), [(["p1", "p3"], "part 2 is missing"), (["end", "start"], "is unclear")]
+    ("parts", "message"),
+    [
+        (["p1", "p3"], "part 2 is missing"),
+        (["p2", "p3"], "part 1 is missing"),
+        (["Part3", "Part4"], "part 1 is missing"),
+        (["end", "start"], "is unclear"),
+    ],
 )
 def test_parts_in_no_sure_order_are_refused(parts, message):
     for part in parts:
@@ -228,7 +315,8 @@ def test_frame_folders_are_aligned_however_they_are_numbered(seconds, first, ste
     ("numbers", "text", "message"),
     [
         ([0, 5, 10], "0,3,A", "how many numbers make a second"),
-        ([0, 29, 59, 89], "0,3,A", "how many numbers make a second"),
+        ([0, 30, 60, 90, 120, 149], "0,3,A", "120, 149, which does not say"),
+        ([0, 1, 59, 100, 101], "0,3,A", "as a clock's do"),
         ([2, 3, 4], "0,3,A", "the images start at 2"),
         ([1, 2, 3], "0,A\n1,A\n2,B\n3,B", "one lacks its first second"),
         (range(200), "start,label\n0,A\n2,B\n5,C", "one image a second"),
