@@ -156,13 +156,14 @@ def test_a_reader_that_is_dropped_does_not_hang_with_pyavs_log_on(tmp_path):
     """Importing an old torchvision turns it on."""
     noise = np.random.default_rng(0).integers(0, 255, (12, 480, 854, 3), np.uint8)
     with av.open(str(tmp_path / "a.mp4"), "w") as container:
-        stream = container.add_stream("libx264", 25, {"preset": "ultrafast"}, width=854, height=480)
+        stream = container.add_stream("libx264", 25, {"preset": "superfast"}, width=854, height=480)
         for picture in noise:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
         container.mux(stream.encode())
     code = (
         "import av, gc, sys; from mmsurg.media import open_frames; av.logging.set_level(16)\n"
-        "for _ in range(20): next(open_frames(sys.argv[1])._decode()); gc.collect(0)"
+        "gc.freeze()\n"
+        "for _ in range(20): next(open_frames(sys.argv[1])._decode()); gc.collect()"
     )
     assert (
         subprocess.run([sys.executable, "-c", code, tmp_path / "a.mp4"], timeout=60).returncode == 0

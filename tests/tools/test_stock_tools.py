@@ -45,6 +45,9 @@ def test_the_wheel_alone_serves_mmaction2s_installed_scripts(phantom, tmp_path):
     run("-m", "build", "--no-isolation", "--outdir", "dist", source)
     shutil.rmtree(source)
     shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
+    for folder, place in (("mmsurg", "site/mmsurg"), ("configs", "site/mmsurg/configs")):
+        files = (f for f in (REPO / folder).rglob("*.*") if "__pycache__" not in f.parts)
+        assert not [f for f in files if not (place / f.relative_to(REPO / folder)).is_file()]
     env = {"PYTHONPATH": str(tmp_path / "site")}
     where = "from mmsurg.apis import shipped_configs; print(shipped_configs())"
     assert run("-c", where, env=env).stdout.strip() == str(tmp_path / "site/mmsurg/configs")
