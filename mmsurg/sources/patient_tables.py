@@ -13,8 +13,8 @@ _ROLES = ("video", "patient")
 
 
 def patient_key(cell: str) -> str:
-    """Empty for no patient. 04711 is 4711, since Excel drops the zero in some cells only."""
-    return "" if cell.strip().lower() in NO_LABEL else label_key(cell)
+    """Empty for no patient. 04711 and 4 711 are 4711, as Excel makes of them in some cells only."""
+    return "" if cell.strip().lower() in NO_LABEL else label_key("".join(cell.lower().split()))
 
 
 def is_patient_header(cells: Sequence[str]) -> bool:
@@ -40,7 +40,7 @@ def patients_by_video(
     patients: dict[str, str] = {}
     for table in tables:
         for row, video, name in _rows(table):
-            if name and patients.setdefault(normalise_id(video), name) != name:
+            if name and video.strip() and patients.setdefault(normalise_id(video), name) != name:
                 raise table.fault(row, f"{video.strip()} has another patient above. Keep one row.")
     if missing := [video_id for video_id in noted if video_id not in patients]:
         raise UserError(f"{tables[0].file}: no patient for {listing(missing)}. Add a row for each.")

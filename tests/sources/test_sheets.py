@@ -183,7 +183,7 @@ def test_times_of_day_are_named_as_the_cause():
 @pytest.mark.parametrize("title", ["patient", "MRN", "Pat. ID", "Hospital number"])
 @pytest.mark.parametrize("place", ["column", "sheet", "workbook"])
 def test_a_patients_videos_stay_together(place, title):
-    rows = [[f"v{i}", i // 4 if i % 2 else f"0{i // 4}", i % 3, 0, 5, "A"] for i in range(24)]
+    rows = [[f"v{i}", i // 4 if i % 2 else f"0 {i // 4}", i % 3, 0, 5, "A"] for i in range(24)]
     patients = [["Video", title], *(row[:2] for row in rows)]
     if place == "workbook":
         put_workbook("patients.xlsx", S=patients)
