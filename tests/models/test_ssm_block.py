@@ -27,6 +27,7 @@ def with_gradients(y, *leaves):
 
 
 def test_in_mamba2_mode_the_block_equals_transformers_mixer(tile):
+    pytest.importorskip("transformers")
     from transformers.models.mamba2.modeling_mamba2 import Mamba2Config, Mamba2Mixer
 
     block = small_block(exact_hold=False)

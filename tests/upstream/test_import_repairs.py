@@ -15,6 +15,7 @@ def only(repair):
 
 
 def test_mmaction_models_import_only_with_both_repairs():
+    pytest.importorskip("transformers")
     without_drn = run("-c", "import mmaction.models", check=False).stdout
     assert "No module named 'mmaction.models.localizers.drn'" in without_drn
     beside_transformers = run("-c", f"{only('missing_drn')}; import mmaction.models", check=False)
@@ -33,7 +34,7 @@ def test_a_source_install_of_mmaction2_is_left_alone(tmp_path, monkeypatch):
 
 
 def test_we_declare_what_mmaction2_forgot():
-    assert not any("importlib" in line for line in requires("mmaction2"))
+    assert not any("importlib" in line for line in requires("mmaction2") or ())
     assert any("importlib_metadata" in line for line in requires("mmsurg"))
 
 

@@ -33,6 +33,7 @@ class Calls:
         return self.call
 
 
+@pytest.mark.skipif(not old_torch.HAS_SAFE_LOADER, reason="the fault needs torch 2.6")
 def test_mmengines_own_checkpoints_load():
     history = HistoryBuffer([1.0, 3.0], [1, 1])
     torch.save({"message_hub": {"loss": history, "best": np.float64(0.5)}}, "stock.pth")
