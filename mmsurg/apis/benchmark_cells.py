@@ -34,6 +34,7 @@ CLIP_METHODS = (
     *("surgenetxl", "surgfutr_lite", "surgfutr_s", "surgfutr_ts", "forecaster"),
 )
 FORECASTER = "forecaster"
+_OF_PRETRAINING = f"stages.{PRETRAINING}."
 _MODEL_ZOO = "https://download.openmmlab.com/"
 _FOR_CLIPS_ONLY = ("data.num_frames", "data.clip_sampler", "data.track", "data.protocol", "method")
 # Each one's title, and the start of its configs' names in hid_ssm/.
@@ -140,6 +141,8 @@ class Benchmark:
         own = {
             k.split(".", 2)[2]: v for k, v in options.items() if k.startswith(f"methods.{stem}.")
         }
+        if not _is_pretrained(method):
+            options = {k: v for k, v in options.items() if not k.startswith(_OF_PRETRAINING)}
         if _phase_dataset(task):
             title, prefix = PHASE_METHODS.get(method, (stem, None))
             files = [shipped_configs() / "hid_ssm" / f"{prefix}_{d}.py" for d in (name, "cholec80")]
@@ -157,7 +160,7 @@ class Benchmark:
             cfg = about = load_config(_task_file(task), options)
             title = stem
             if data_task(cfg)["name"] == "state_change":
-                cfg = _state_change_model(cfg)
+                cfg = _state_change_model(cfg, {**(self.options or {}), **own})
         saw = _saw_unlabelled(about)
         return BenchmarkCell(Path(task).stem, stem, seed, about.get("title", title), saw, cfg)
 
@@ -176,11 +179,21 @@ def _task_file(task: str) -> Path:
     raise UserError(f"The task {task!r} is neither a file nor one of {listing(names, 40)}.")
 
 
-def _is_for_phases(method: str) -> bool:
+def _method_setting(method: str, name: str) -> Any:
+    """None for the methods that have a config for each dataset."""
     if method in PHASE_METHODS or _is_forecaster(method):
-        return method in PHASE_METHODS
-    cfg = read_config(method_file(method, shipped_configs() / "_base_" / "methods"))
-    return lookup(cfg, "train_dataloader.dataset.type", None) == "SurgicalSequenceDataset"
+        return None
+    file = method_file(method, shipped_configs() / "_base_" / "methods")
+    return lookup(read_config(file), name, None)
+
+
+def _is_for_phases(method: str) -> bool:
+    kind = _method_setting(method, "train_dataloader.dataset.type")
+    return method in PHASE_METHODS or kind == "SurgicalSequenceDataset"
+
+
+def _is_pretrained(method: str) -> bool:
+    return bool(_method_setting(method, f"stages.{PRETRAINING}"))
 
 
 def _is_forecaster(method: str) -> bool:
@@ -225,13 +238,19 @@ def _saw_unlabelled(cfg: Config) -> dict[str, list[Any]] | None:
     return {k: list(v) if isinstance(v, list | tuple) else [v] for k, v in declared.items()}
 
 
-def _state_change_model(cfg: Config) -> Config:
+def _state_change_model(cfg: Config, options: Mapping[str, Any]) -> Config:
     """A method that is pretrained on state changes is scored as it comes from that stage."""
     cfg = copy.deepcopy(cfg)
     cfg.data.pop("protocol")
     if PRETRAINING in stages_of(cfg):
         stage = stage_config(cfg, PRETRAINING)
         if data_task(stage)["name"] == "state_change":
+            # The stage is the cell here, so it takes the cell's options too, below its own.
+            prefix, of_task = f"{_OF_PRETRAINING}options.", ("method", "stages.", "data.protocol")
+            stage.merge_from_dict(
+                {k: v for k, v in options.items() if not k.startswith(of_task)}
+                | {k.removeprefix(prefix): v for k, v in options.items() if k.startswith(prefix)}
+            )
             stage.given_checkpoint = cfg.stages[PRETRAINING].get("checkpoint")
             return stage
     return cfg

@@ -124,7 +124,7 @@ class SafeCheckpointHook(Hook):
 
 def _stop(runner: Runner) -> None:
     wait_for_all()
-    runner.logger.info("Stopped by SIGTERM. Go on with --resume.")
+    runner.logger.info("Stopped by SIGTERM. To go on, run it again (train.py: with --resume).")
     raise SystemExit(128 + signal.SIGTERM)
 
 

@@ -42,6 +42,8 @@ def with_method(cfg: Config) -> Config:
     whole.merge_from_dict(lookup(cfg, "methods", {}).get(file.stem, {}), allow_list_keys=False)
     whole = Config(whole.to_dict() | {"method_name": file.stem}, filename=cfg.filename)
     if stage := lookup(whole, f"stages.{PRETRAINING}", None):
+        if "config" not in stage:
+            raise UserError(f"{file.stem} has no pretraining. Leave out stages.{PRETRAINING}.")
         _point_at_data(whole, stage, stage.get("dataset") or whole.pretrain_on)
     return whole
 

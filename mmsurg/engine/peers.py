@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from threading import Event, Thread
 
-from torch.distributed import TCPStore
+from torch.distributed import TCPStore, is_torchelastic_launched
 
 _FAILURE, _HEARD = "mmsurg/failure", "mmsurg/heard"
 _POLL_SECONDS, _SECONDS_TO_BE_HEARD = 0.5, 5
@@ -23,6 +23,7 @@ class Peers:
         address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
         # A connection serves one call at a time, and a meeting may take hours.
         self._store, self._watched = (TCPStore(*address, wait_for_workers=False) for _ in range(2))
+        self._launcher = os.getppid() if is_torchelastic_launched() else None
         self._is_over = Event()
         self._watcher = Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -45,16 +46,25 @@ class Peers:
             self._wait_until_heard(self._store)
 
     def _watch(self) -> None:
-        # The store goes away with rank 0, at the end of a good run too.
+        has_store = True
+        while not self._is_over.wait(_POLL_SECONDS):
+            if self._launcher not in (None, os.getppid()):
+                # torchrun was killed. Left running, its ranks would keep their GPUs and locks.
+                os._exit(1)
+            try:
+                if has_store and self._watched.check([_FAILURE]):
+                    self._exit_with_failure()
+            except RuntimeError:
+                # The store goes away with rank 0, at the end of a good run too.
+                has_store = False
+
+    def _exit_with_failure(self) -> None:
+        print(self._watched.get(_FAILURE).decode(), file=sys.stderr, flush=True)
         with suppress(RuntimeError):
-            while not self._is_over.wait(_POLL_SECONDS):
-                if self._watched.check([_FAILURE]):
-                    print(self._watched.get(_FAILURE).decode(), file=sys.stderr, flush=True)
-                    with suppress(RuntimeError):
-                        self._watched.add(_HEARD, 1)
-                        self._wait_until_heard(self._watched)
-                    # The main thread may be in a call that waits for the rank that failed.
-                    os._exit(1)
+            self._watched.add(_HEARD, 1)
+            self._wait_until_heard(self._watched)
+        # The main thread may be in a call that waits for the rank that failed.
+        os._exit(1)
 
     def _wait_until_heard(self, store: TCPStore) -> None:
         deadline = time.monotonic() + _SECONDS_TO_BE_HEARD

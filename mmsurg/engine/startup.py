@@ -93,6 +93,6 @@ def hand_over_stage(
         model.use_stage(name, stage_model)
     except UserError as error:
         raise UserError(
-            f"{checkpoint.path} does not fit as the {name}: {error}. Give one trained with this "
-            f"config's settings, or leave stages.{name}.checkpoint unset to train one."
+            f"{checkpoint.path} does not fit as the {name}: {str(error).split('. ')[0]}. Give "
+            f"this config the settings of stages.{name}, or that stage this config's."
         ) from error

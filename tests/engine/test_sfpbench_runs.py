@@ -102,6 +102,27 @@ def test_surgfutr_pretrains_on_grasps_steps(data, method):
     assert 0 < evaluate(cfg, train(cfg))["state_change/mAP"] <= 100
 
 
+def test_options_reach_every_row_that_they_are_for(data):
+    options = {
+        "train_dataloader.batch_size": 3,
+        "train_cfg.max_epochs": 5,
+        "stages.pretraining.options.train_cfg.max_epochs": 7,
+        "methods.surgfutr_ts.model.loss_weights.features": 0,
+    }
+    methods = ["videomae_random", "surgfutr_ts", "forecaster"]
+    tasks = ["state_change_cholect50", "rsd_cholect50"]
+    cells, _ = Benchmark(methods, tasks, [0], data=data, options=options).cells()
+    plain, student = (cell.cfg for cell in cells[:2])
+    assert len(cells) == 5 and student.model.type == "SurgFUTRStudent"
+    assert plain.train_dataloader.batch_size == student.train_dataloader.batch_size == 3
+    assert (plain.train_cfg.max_epochs, student.train_cfg.max_epochs) == (5, 7)
+    assert student.model.loss_weights.features == 0
+    with pytest.raises(UserError, match="dino has no pretraining"):
+        load_config(
+            TASKS / "rsd_cholect50.py", {"method": "dino", "stages.pretraining.checkpoint": "a"}
+        )
+
+
 def first_weights(cfg):
     """The model as the first step finds it."""
     with nested_run():

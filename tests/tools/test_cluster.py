@@ -45,6 +45,8 @@ class Meddler(Hook):
     def after_train_iter(self, runner, **_):
         if runner.iter == len(runner.train_dataloader) and action == "term":
             os.killpg(0, signal.SIGTERM)
+        if action == "orphan" and runner.iter == 1 and runner.rank == 0:
+            os.kill(os.getppid(), signal.SIGKILL)
         if action == "fail":
             raise KeyError("only on this rank")
 """
@@ -104,6 +106,16 @@ def test_sigterm_that_also_reaches_the_loaders_workers_saves_the_step(mine):
     stopped = alone(TRAIN, *mine, "work_dir=run", "train_dataloader.num_workers=1", MEDDLE="term")
     assert stopped.returncode == 143 and "Traceback" not in stopped.stdout, stopped.stdout
     assert torch.load("run/unfinished.pth")["meta"]["samples_into_epoch"] == 4
+
+
+def test_ranks_do_not_outlive_their_launcher(mine):
+    env = ON_CPU | {"PYTHONPATH": ".", "MEDDLE": "orphan"}
+    long = ["work_dir=run", "train_cfg.max_epochs=300"]
+    # This returns once every process has closed its output.
+    killed = run(
+        TRAIN.with_name("dist_train.sh"), mine[0], 2, *mine[1:], *long, env=env, check=False
+    )
+    assert killed.returncode == -signal.SIGKILL and "Epoch(train) [100]" not in killed.stdout
 
 
 def test_every_rank_exits_with_the_error_of_the_one_that_failed(mine):
