@@ -27,7 +27,15 @@ from mmsurg.engine.nesting import nested_run
 from mmsurg.engine.run_folder import RunFolder
 from mmsurg.evaluation import Results
 from mmsurg.phantom import write_phantom
-from tests.helpers import REPO, as_arguments, phase_options, run, tiny_options, weights
+from tests.helpers import (
+    IS_OLD_TORCH,
+    REPO,
+    as_arguments,
+    phase_options,
+    run,
+    tiny_options,
+    weights,
+)
 
 TASKS = REPO / "configs" / "sfpbench"
 VIT = {"pretrained": None, "embed_dims": 16, "depth": 1, "num_heads": 2, "patch_size": 16}
@@ -188,6 +196,8 @@ def as_metaformer(model):
     ],
 )
 def test_a_foreign_baseline_equals_its_file_at_the_first_step(data, method, layout, smaller):
+    if layout is as_mae and IS_OLD_TORCH:
+        pytest.skip("the file holds an object, which needs torch 2.6")
     options = {f"model.backbone.{key}": v for key, v in (smaller | {"pretrained": "w.pth"}).items()}
     cfg = load_config(TASKS / "rsd_cholect50.py", SMALL | options | {"method": method})
     size = {"img_size": 32} if method == "endovit" else {}
