@@ -18,7 +18,6 @@ from mmsurg.sources.alignment import first_frame, labels_per_second
 from mmsurg.sources.custom_classes import class_list, classes_of
 from mmsurg.sources.custom_split import fold_split, saved_order
 from mmsurg.sources.label_files import (
-    DEFAULT_TRACK,
     read_label_file,
     read_sheet,
     read_track,
@@ -26,6 +25,7 @@ from mmsurg.sources.label_files import (
     video_name,
 )
 from mmsurg.sources.label_rows import LabelRows
+from mmsurg.sources.label_tracks import DEFAULT_TRACK
 from mmsurg.sources.layout import child, find_folder, find_video, visible
 from mmsurg.sources.patient_tables import patients_by_video
 from mmsurg.sources.source import Source, Split

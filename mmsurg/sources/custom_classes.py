@@ -10,8 +10,8 @@ import numpy as np
 from rapidfuzz.distance import OSA
 
 from mmsurg.errors import UserError
-from mmsurg.sources.label_files import DEFAULT_TRACK
 from mmsurg.sources.label_rows import NO_LABEL, LabelRows, label_key
+from mmsurg.sources.label_tracks import DEFAULT_TRACK
 from mmsurg.sources.layout import child
 from mmsurg.sources.tables import is_number, read_text
 
