@@ -141,7 +141,7 @@ class Benchmark:
         own = {
             k.split(".", 2)[2]: v for k, v in options.items() if k.startswith(f"methods.{stem}.")
         }
-        if not _is_pretrained(method):
+        if any(k.startswith(_OF_PRETRAINING) for k in options) and not _is_pretrained(method):
             options = {k: v for k, v in options.items() if not k.startswith(_OF_PRETRAINING)}
         if _phase_dataset(task):
             title, prefix = PHASE_METHODS.get(method, (stem, None))

@@ -9,15 +9,10 @@ import numpy as np
 
 from mmsurg.errors import UserError, listing
 from mmsurg.sources import Source
-from mmsurg.sources.label_files import (
-    read_label_file,
-    read_sheet,
-    read_track,
-)
+from mmsurg.sources.label_files import read_label_file, read_sheet, read_track
 from mmsurg.sources.label_rows import LabelRows, label_key
 from mmsurg.sources.label_tracks import DEFAULT_TRACK, PREDICTED
-from mmsurg.sources.layout import visible
-from mmsurg.sources.tables import TABLE_SUFFIXES
+from mmsurg.sources.tables import table_files
 
 _SUFFIX = re.compile(r"[ _.-](annotations?|phases?|pred(ictions?|icted)?|results?|steps?)$", re.I)
 
@@ -34,8 +29,7 @@ def find_predictions(
     }
     found: dict[str, list[tuple[Path, str]]] = {}
     unknown = []
-    tables = (file for file in visible(folder) if file.suffix.lower() in TABLE_SUFFIXES)
-    for file in [folder] if folder.is_file() else tables:
+    for file in [folder] if folder.is_file() else table_files(folder):
         names = [file.stem]
         while (shorter := _SUFFIX.sub("", names[-1])) != names[-1]:
             names.append(shorter)

@@ -30,21 +30,17 @@ from mmsurg.sources.layout import child, find_folder, find_video, visible
 from mmsurg.sources.patient_tables import patients_by_video
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery
-from mmsurg.sources.tables import TABLE_SUFFIXES, Table
+from mmsurg.sources.tables import Table, table_files
 
 _FOLD = re.compile(r"fold([1-9]\d*)(?:of(\d+))?")
 _SPLIT = re.compile(r"(.*[ _-])?splits?([ _-].*)?", re.IGNORECASE)
 _NOT_LABELS = re.compile(rf"patients|classes|readme|{_SPLIT.pattern}", re.IGNORECASE)
 
 
-def _tables(folder: Path) -> list[Path]:
-    return [file for file in visible(folder) if file.suffix.lower() in TABLE_SUFFIXES]
-
-
 def _label_files(place: Path) -> list[Path]:
     if place.is_file():
         return [place]
-    return [file for file in _tables(place) if not _NOT_LABELS.fullmatch(file.stem)]
+    return [file for file in table_files(place) if not _NOT_LABELS.fullmatch(file.stem)]
 
 
 def _spelling(key: str, keys: Collection[str]) -> str:
@@ -208,7 +204,7 @@ class Custom(Source):
             )
         return notes + [
             f"{file.name} is used only with data.split={file.name} (here, --split {file.name})."
-            for file in _tables(self.base)
+            for file in table_files(self.base)
             if _SPLIT.fullmatch(file.stem)
         ]
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from mmsurg.collector import collector_paused
 from mmsurg.errors import UserError, listing
+from mmsurg.sources.layout import visible
 from mmsurg.sources.workbooks import read_workbook
 
 TABLE_SUFFIXES = (".csv", ".txt", ".tsv", ".xlsx")
@@ -55,6 +56,10 @@ def words(title: str) -> list[str]:
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def table_files(folder: Path) -> list[Path]:
+    return [file for file in visible(folder) if file.suffix.lower() in TABLE_SUFFIXES]
 
 
 def read_text(file: Path) -> str:
@@ -108,9 +113,7 @@ def _body(
 ) -> tuple[list[list[str]], list[int]]:
     """Without repeats of the header, which pasting leaves, and a last row of totals."""
     if header[1:] and header in rows:
-        return _body(
-            header, *_filled((n, r) for n, r in zip(lines, rows, strict=True) if r != header)
-        )
+        rows, lines = _filled((n, r) for n, r in zip(lines, rows, strict=True) if r != header)
     if header[1:] and rows and name_key(rows[-1][0]) in ("total", "totals", "total:", "sum"):
         return rows[:-1], lines[:-1]
     return rows, lines

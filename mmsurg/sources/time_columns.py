@@ -24,20 +24,20 @@ def read_times(
     cells, title = table.columns[column], table.header[column] if table.header else ""
     if title and start is not None and not _names_unit(title):
         title = table.header[start]
-    unit = _unit(table, title)
+    unit, form = _unit(table, title), _clock_form(title)
     is_blank = np.array([not cell.strip() for cell in cells] if may_be_blank else False)
     try:
         values = np.array(cells, float) * unit
     except ValueError:
         values = np.array(
             [
-                _number(table, row, cell, title, unit) if cell.strip() else np.nan
+                _number(table, row, cell, form, unit) if cell.strip() else np.nan
                 for row, cell in enumerate(cells)
             ]
         )
     if (wrong := np.flatnonzero((~np.isfinite(values) | (values < 0)) & ~is_blank)).size:
         raise table.fault(wrong[0], f"{cells[wrong[0]]!r} is no time or frame number. Correct it.")
-    if form := _clock_form(title):
+    if form:
         # 1.30 may be meant as 1:30, and a bare 5 under hh:mm as either.
         is_sure = values % 1 == 0 if "s" in form else values == 0
         for row in np.flatnonzero(~is_sure & ~is_blank).tolist():
@@ -68,12 +68,11 @@ def _clock_form(title: str) -> str:
     return form[0] if form else ""
 
 
-def _number(table: Table, row: int, cell: str, title: str, unit: float) -> float:
+def _number(table: Table, row: int, cell: str, form: str, unit: float) -> float:
     text = cell.strip().replace(",", ".")
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell.strip()) and not _has_decimal_commas(table):
         raise table.fault(row, f"is the comma in {cell!r} a decimal one? Write it without.")
     if clock := _CLOCK.fullmatch(text):
-        form = _clock_form(title)
         if clock[1] is None and form and "s" not in form:
             return int(clock[2]) * 3600 + float(clock[3]) * 60
         if clock[1] is None and "." not in text and not form:

@@ -315,6 +315,7 @@ def test_frame_folders_are_aligned_however_they_are_numbered(seconds, first, ste
     ("numbers", "text", "message"),
     [
         ([0, 5, 10], "0,3,A", "how many numbers make a second"),
+        ([0, 29, 59, 89], "0,3,A", "how many numbers make a second"),
         ([0, 30, 60, 90, 120, 149], "0,3,A", "120, 149, which does not say"),
         ([0, 1, 59, 100, 101], "0,3,A", "as a clock's do"),
         ([2, 3, 4], "0,3,A", "the images start at 2"),
