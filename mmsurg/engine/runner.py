@@ -50,6 +50,7 @@ from mmsurg.ops.heap import keep_free_memory
 from mmsurg.sources.layout import phantom_series
 from mmsurg.sources.splits import require_distinct
 from mmsurg.upstream.mixed_precision import for_any_device
+from mmsurg.upstream.racing_scores_file import save_scores_on_main_only
 from mmsurg.upstream.random_state import StepSeedHook
 from mmsurg.upstream.stock_arguments import chosen_seed, repair_work_dir, stock_arguments
 
@@ -78,6 +79,7 @@ class SurgRunner(Runner):
         runner._key, runner._seed_was_chosen = key, seed is not None
         runner.register_hook(StepSeedHook())
         runner.register_hook(ModelHook())
+        save_scores_on_main_only(runner.hooks)
         return runner
 
     @property

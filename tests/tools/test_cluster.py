@@ -75,12 +75,12 @@ def alone(*words, **env):
     )
 
 
-def srun(*words, own=lambda rank: [], **env):
+def srun(*words, tool=TRAIN, own=lambda rank: [], **env):
     job = {"SLURM_JOB_ID": str(os.getpid() + time.time_ns()), "SLURM_NTASKS": "2", **env}
 
     def task(rank):
         place = {"SLURM_PROCID": str(rank), "SLURM_LOCALID": "0", "SLURM_NODELIST": "127.0.0.1"}
-        return alone(TRAIN, *words, *own(rank), "--launcher", "slurm", **job, **place)
+        return alone(tool, *words, *own(rank), "--launcher", "slurm", **job, **place)
 
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(task, range(2)))
@@ -106,6 +106,19 @@ def test_sigterm_that_also_reaches_the_loaders_workers_saves_the_step(mine):
     stopped = alone(TRAIN, *mine, "work_dir=run", "train_dataloader.num_workers=1", MEDDLE="term")
     assert stopped.returncode == 143 and "Traceback" not in stopped.stdout, stopped.stdout
     assert torch.load("run/unfinished.pth")["meta"]["samples_into_epoch"] == 4
+
+
+def test_only_the_first_rank_writes_a_tests_scores(phantom, mine):
+    checkpoint = train(tiny_config(phantom, "s"))
+    tasks = srun(
+        mine[0],
+        checkpoint,
+        *mine[1:],
+        tool=TRAIN.with_name("test.py"),
+        own=lambda rank: [f"work_dir=rank{rank}"],
+    )
+    assert [task.returncode for task in tasks] == [0, 0], tasks[0].stdout + tasks[1].stdout
+    assert [len([*Path(f"rank{rank}").glob("*/2*.json")]) for rank in range(2)] == [1, 0]
 
 
 def test_ranks_do_not_outlive_their_launcher(mine):
