@@ -29,7 +29,7 @@ setup(
     package_dir={"mmsurg": "mmsurg", "mmsurg.configs": "configs"},
     package_data={
         "mmsurg": ["py.typed"],
-        "mmsurg.evaluation": ["published.json"],
+        "mmsurg.benchmark": ["published.json"],
         "mmsurg.prediction": ["report.html"],
         "mmsurg.visualization": ["preview.html"],
     },

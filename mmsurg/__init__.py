@@ -12,31 +12,5 @@ with collector_paused():
     from mmsurg import upstream
 
     # isort: split
-    from mmsurg import (
-        datasets,
-        engine,
-        evaluation,
-        media,
-        models,
-        ops,
-        sources,
-        tasks,
-        visualization,
-    )
+    from mmsurg import config, datasets, engine, evaluation, models, stages, tasks, visualization
     from mmsurg.prediction.predictor import Predictor
-
-__all__ = [
-    "Predictor",
-    "UserError",
-    "__version__",
-    "datasets",
-    "engine",
-    "evaluation",
-    "media",
-    "models",
-    "ops",
-    "sources",
-    "tasks",
-    "upstream",
-    "visualization",
-]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class UserError(ValueError):
-    """A mistake in a user's files or settings. The message names the file and the mend."""
+    """A mistake in a user's files or settings. The message names the file and how to fix it."""
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import torch
 
-from mmsurg.apis import load_config
+from mmsurg.apis import evaluate, load_config, train
+from mmsurg.evaluation import Results
 
 REPO = Path(__file__).parents[1]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -65,7 +66,7 @@ def phase_options(root, method="causal"):
         **{f"model.backbone.{key}": value for key, value in TINY_SWIN.items()},
     }
     head = {f"model.cls_head.{key}": value for key, value in TINY_HEAD.items()}
-    if method != "encoder":
+    if method not in ("encoder", "frozen"):
         options |= {f"stages.encoder.options.{key}": value for key, value in head.items()}
     return options if method == "tecno" else options | head
 
@@ -73,6 +74,26 @@ def phase_options(root, method="causal"):
 def phase_config(root, method="causal", options=None, dataset="cholec80"):
     path = REPO / "configs" / "hid_ssm" / f"{method}_{dataset}.py"
     return load_config(path, phase_options(root, method) | (options or {}))
+
+
+def assert_fits_its_training_clips(cfg, epochs=30):
+    """A sound state-change model learns a few clips by heart, and a broken one does not."""
+    cfg.merge_from_dict(
+        {
+            "train_cfg": {"max_epochs": epochs, "val_interval": epochs},
+            "default_hooks.checkpoint.interval": epochs,
+            "optim_wrapper.optimizer.lr": 0.01,
+            "train_dataloader.num_workers": 0,
+            "train_dataloader.dataset.pipeline": cfg.test_dataloader.dataset.pipeline,
+            "test_dataloader.dataset.subset": "train",
+            "test_evaluator.out_dir": "fitted",
+        }
+    )
+    checkpoint = train(cfg)
+    score = evaluate(cfg, checkpoint)["state_change/mAP"]
+    blind = Results.read(Path("fitted/results.npz")).blind()["Best constant"].plain_scores()["mAP"]
+    assert score > blind + 20
+    return checkpoint
 
 
 def as_arguments(options):

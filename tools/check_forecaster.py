@@ -11,7 +11,7 @@ import numpy as np
 from mmsurg.apis import evaluate, load_config, shipped_configs, train
 from mmsurg.evaluation import Results
 from mmsurg.sources import read_dataset
-from mmsurg.sources.multibypass140_classes import STEPS
+from mmsurg.sources.public.multibypass140_classes import STEPS
 
 WRONG_SHARE, MEAN_BURST_SECONDS = 0.2, 10
 SETTINGS = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from mmsurg.apis.demo_surgfutr import STUDENT, TABLE, TEACHER, PhantomRun, train_on_phantom
+from mmsurg.demo.surgfutr import STUDENT, TABLE, TEACHER, PhantomRun, train_on_phantom
 from mmsurg.engine import Checkpoint, open_dataset
 
 PHANTOM = {"videos": 50, "seconds": 1200, "height": 72, "mp4": False}
@@ -22,15 +22,15 @@ CHANCE_GAIN = 1.1
 def transition_distances(run: PhantomRun) -> dict[str, dict[str, float]]:
     """How far ActDyn's matrices, and uniform ones, are from the teacher's on the test clips."""
     student = Checkpoint.read(run.student).build_model()
-    student.use_stage("teacher", Checkpoint.read(run.teacher).build_model())
+    student.load_stage(Checkpoint.read(run.teacher).build_model())
     clips = open_dataset(run.cfg, "test", future=True)
     clips.full_init()
     rows = []
     for indices in torch.arange(len(clips)).split(64):
         batch = {"inputs": [clips[index]["inputs"] for index in indices.tolist()]}
         inputs = student.data_preprocessor(batch | {"data_samples": None})["inputs"]
-        lesson, (_, forecast) = student.lesson(inputs), student.extract(inputs).working
-        rows.append((forecast.transition, lesson.transition, lesson.centroids))
+        targets, (_, forecast) = student.teacher_targets(inputs), student.extract(inputs).working
+        rows.append((forecast.transition, targets.transition, targets.centroids))
     predicted, target, centroids = map(torch.cat, zip(*rows, strict=True))
     guesses = {"ActDyn": predicted, "uniform": torch.full_like(target, 1 / target.shape[-1])}
     is_used = target.sum(-1) > 0

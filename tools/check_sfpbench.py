@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from mmsurg.apis.demo import PHANTOM
-from mmsurg.apis.demo_sfpbench import benchmark_on_phantoms
-from mmsurg.apis.demo_surgfutr import train_on_phantom
+from mmsurg.demo.run import PHANTOM
+from mmsurg.demo.sfpbench import benchmark_on_phantoms
+from mmsurg.demo.surgfutr import train_on_phantom
 from mmsurg.phantom import write_phantom
 
 PHANTOMS = {

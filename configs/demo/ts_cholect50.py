@@ -13,7 +13,7 @@ model = dict(
 
 # The phantom's instruments differ mainly in colour, which RandAugment would hide.
 train_dataloader = dict(
-    batch_size=16,
+    global_batch_size=16,
     num_workers=0,
     dataset=dict(pipeline=[dict(type="LoadClipFrames"), dict(type="PackClips")]),
 )
@@ -29,7 +29,7 @@ stages = dict(
             train_cfg=dict(max_epochs=16),
             optim_wrapper=optim_wrapper,
             default_hooks=default_hooks,
-            train_dataloader=dict(batch_size=16, num_workers=0),
+            train_dataloader=dict(global_batch_size=16, num_workers=0),
             val_dataloader=val_dataloader,
         )
     )

@@ -1,8 +1,8 @@
 # The forecaster: the causal HID-SSM on the features of the same encoder stage, and the clock.
 _base_ = "../hid_ssm/causal_cholec80.py"
 
-# With None, the steps are the dataset's, if it has any, and the horizons are those below.
-model = dict(cls_head=dict(type="ForecastHead", num_steps=None, dropout=0.1))
+# The steps are the dataset's, if it has any, and the horizons are those below.
+model = dict(cls_head=dict(type="ForecastHead", dropout=0.1))
 train_dataloader = dict(dataset=dict(horizons=[2, 3, 5]))
 val_dataloader = dict(train_dataloader)
 test_dataloader = dict(dataset=dict(train_dataloader["dataset"], with_val=False))

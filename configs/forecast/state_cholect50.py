@@ -19,11 +19,6 @@ model = dict(
 stages = dict(
     encoder=dict(
         config="{{fileDirname}}/../surgfutr/ts_cholect50.py",
-        hand_down=[
-            "data.size",
-            "data.cache",
-            "model.backbone.num_frames -> data.num_frames",
-            "randomness",
-        ],
+        hand_down=["data.size", "model.backbone.num_frames -> data.num_frames", "randomness"],
     )
 )

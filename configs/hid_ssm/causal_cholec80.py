@@ -7,6 +7,7 @@ _base_ = [
 ]
 
 model = dict(
+    # The backbone's `pretrained` goes to the stage, whose result takes its place.
     from_stage=True,
     cls_head=dict(
         causal=True, proposal_layers=3, local_layers=1, global_layers=4, alpha=0.7, exact_hold=True

@@ -6,4 +6,3 @@ data = dict(
     clip_sampler=dict(window=4, stride_present=90, stride_absent=50),
     num_frames=4,
 )
-model = dict(cls_head=dict(num_classes=21))

@@ -8,9 +8,9 @@ import torch
 
 from mmsurg.errors import UserError
 from mmsurg.models import HIDSSMHead
-from mmsurg.models.inspection import inspect_head
+from mmsurg.models.hid_ssm.inspection import inspect_head
 from mmsurg.prediction.extras import read_truth
-from mmsurg.prediction.predictor import Predictor, open_recording
+from mmsurg.prediction.predictor import Predictor
 
 
 def explain(
@@ -30,18 +30,20 @@ def explain(
     from mmsurg.visualization import ssm_figures
 
     predictor, path = Predictor.from_checkpoint(checkpoint), Path(video).expanduser()
-    model, task, source = predictor.model, predictor.task, open_recording(path)
-    if not isinstance(model.cls_head, HIDSSMHead) or not model.cls_head.global_blocks:
+    head, task, source = predictor.model.cls_head, predictor.task, predictor.open(path)
+    if not isinstance(head, HIDSSMHead) or not head.global_blocks:
         raise UserError(f"{checkpoint} has no state-space layers. Give an HID-SSM checkpoint.")
     seconds = source.seconds()
     if absent := [second for second in at if second not in seconds]:
         raise UserError(
-            f"{path} has no frame at {absent[0]} s; it ends at {seconds[-1]}. Mend --at."
+            f"{path} has no frame at {absent[0]} s; it ends at {seconds[-1]}. Correct --at."
         )
     truth = read_truth(Path(labels).expanduser(), task, source) if labels else None
 
-    features = torch.from_numpy(predictor.features(source, progress=True)).to(predictor.device)
-    inner = inspect_head(model.cls_head, features, np.searchsorted(seconds, at).tolist(), seconds)
+    features = torch.from_numpy(predictor.encode(source, progress=True)["features"]).to(
+        predictor.device
+    )
+    inner = inspect_head(head, features, np.searchsorted(seconds, at).tolist(), seconds)
     ribbons = ssm_figures.Ribbons(task["classes"], seconds, inner.prediction, truth)
     folder = Path(out).expanduser()
     folder.mkdir(parents=True, exist_ok=True)

@@ -9,13 +9,14 @@ from mmsurg.files import read_json, sampled_digest
 from mmsurg.media import has_images, video_files
 from mmsurg.media.video import VIDEO_SUFFIXES
 from mmsurg.prediction.extras import read_truth, take_pictures
-from mmsurg.prediction.predictor import Predictor, open_recording
+from mmsurg.prediction.predictor import Predictor
 from mmsurg.prediction.report import write_report
 from mmsurg.prediction.timeline_files import write_csv, write_subtitles, write_timeline
 from mmsurg.sources import SOURCES
-from mmsurg.sources.label_files import read_sheet
+from mmsurg.sources.formats.label_files import read_sheet
+from mmsurg.sources.formats.tables import TABLE_SUFFIXES
 from mmsurg.sources.layout import visible
-from mmsurg.sources.tables import TABLE_SUFFIXES
+from mmsurg.tasks import Task
 
 SUFFIXES = (".csv", ".json", ".srt", ".html")
 
@@ -57,9 +58,9 @@ def predict_files(
     for path, name in zip(paths, _output_names(list(paths)), strict=True):
         files = [folder / f"{name}{suffix}" for suffix in SUFFIXES]
         try:
-            source = open_recording(path)
+            source = predictor.open(path)
             _require_ours(files, digest := sampled_digest(source.files()))
-            label_file = _label_file(truths, path, predictor.task["dataset"]) if truths else None
+            label_file = _label_file(truths, path, predictor.task) if truths else None
             truth = read_truth(label_file, predictor.task, source) if label_file else None
             prediction = predictor.predict(source, progress=True)
             shown = take_pictures(predictor, source, prediction) if pictures else ()
@@ -109,14 +110,19 @@ def _require_ours(files: Sequence[Path], digest: str) -> None:
         raise UserError(f"This would overwrite {listing(present)}. Name another folder (--out).")
 
 
-def _label_file(labels: Path, recording: Path, dataset: str) -> Path | None:
+def _label_file(labels: Path, recording: Path, task: Task) -> Path | None:
     if labels.is_file():
         return labels
     # A public dataset spells a video's id in several ways.
+    dataset = task["dataset"]
     is_own = dataset == "custom" or dataset not in SOURCES
     as_id = str if is_own else SOURCES[dataset](labels).normalise_id
     stem = recording.resolve().name if recording.is_dir() else recording.stem
-    names = {as_id(stem).lower(), f"{stem}-phase".lower(), f"{stem}_annotation_phase".lower()}
+    names = {
+        as_id(stem).lower(),
+        f"{stem}-{task.track}".lower(),
+        f"{stem}_annotation_phase".lower(),
+    }
     files = (f for f in visible(labels) if f.suffix.lower() in (*TABLE_SUFFIXES, ".json"))
     files = (f for f in files if f.suffix.lower() != ".json" or dataset != "custom")
     return next((file for file in files if as_id(file.stem).lower() in names), None)

@@ -3,52 +3,51 @@
 from collections.abc import Iterator
 
 from mmengine import Config, DefaultScope
+from torch import nn
 
-from mmsurg.engine import open_dataset
-from mmsurg.engine.run_key import weight_sources
-from mmsurg.engine.settings import lookup, loops_with_videos, model_settings
-from mmsurg.engine.stages import stage_config, stages_of
+from mmsurg.config import resolve
+from mmsurg.config.data import loops_with_videos, open_dataset
+from mmsurg.dotted import lookup
+from mmsurg.engine.setup import weight_sources
 from mmsurg.errors import UserError
+from mmsurg.models.interfaces import Initialisable
 from mmsurg.models.parts import build_part
 from mmsurg.models.weights import is_url, local_copy
 
 
 def prepare(cfg: Config, *, weights: bool = True) -> list[str]:
     """Fill the frame cache and fetch the first weights, for a config and its stages."""
-    if "train_dataloader" not in cfg:
-        raise UserError(f"{cfg.filename} has no train_dataloader. Name a whole config.")
-    runs, lines = list(_with_stages("", cfg)), []
+    runs, lines = list(_with_stages("", resolve(cfg))), []
     for name, run in runs:
         for data in [open_dataset(run, loop) for loop in loops_with_videos(run)]:
             lines.append(f"{name}{data.describe()}; {data.fill_cache()} frames added")
-    for name, run in runs if weights else ():
-        try:
-            lines += [f"{name}weights: {source} is at hand" for source in _fetch_weights(run)]
-        except UserError as error:
-            raise UserError(f"The frames are cached, but: {error}") from error
+    try:
+        if weights:
+            lines += [f"{n}weights: {file} is at hand" for n, run in runs for file in _fetch(run)]
+    except UserError as error:
+        raise UserError(f"The frames are cached, but: {error}") from error
     return lines
 
 
-def _with_stages(name: str, cfg: Config) -> Iterator[tuple[str, Config]]:
+def _with_stages(prefix: str, cfg: Config) -> Iterator[tuple[str, Config]]:
     # Stages first: a teacher needs more frames than its student, which then needs no second pass.
-    for own, stage in stages_of(cfg).items():
+    for name, stage in cfg.stages.items():
         if not stage.get("checkpoint"):
-            yield from _with_stages(f"{name}{own} ", stage_config(cfg, own))
-    yield name, cfg
+            yield from _with_stages(f"{prefix}{name} ", Config(stage["config"].to_dict()))
+    yield prefix, cfg
 
 
-def _fetch_weights(cfg: Config) -> Iterator[str]:
-    given = (stage.get("checkpoint") for stage in stages_of(cfg).values())
-    start = [cfg.load_from] if cfg.get("load_from") else weight_sources(cfg).values()
-    for source in (str(place) for place in (*given, *start) if is_url(str(place))):
-        local_copy(source)
-        yield source
-    model = model_settings(cfg)
-    if lookup(model, "backbone.pretrained", None) and not (
-        model.get("from_stage") or cfg.get("load_from")
-    ):
+def _fetch(cfg: Config) -> Iterator[str]:
+    given = (stage.get("checkpoint") for stage in cfg.stages.values())
+    start = [cfg.load_from] if cfg.get("load_from") else weight_sources(cfg)
+    for url in filter(is_url, map(str, (*given, *start))):
+        local_copy(url)
+        yield url
+    if (pretrained := lookup(cfg.model, "backbone.pretrained")) and not cfg.get("load_from"):
         # A backbone may know where its weights are, and loading them shows that they fit.
         with DefaultScope.overwrite_default_scope("mmaction"):
-            build_part(model["backbone"], size=model.get("size", 224)).init_weights()
-        if model["backbone"]["pretrained"] is True:
-            yield model["backbone"].get("model_name", model["backbone"]["type"])
+            backbone = build_part(cfg.model.backbone, nn.Module, size=cfg.model.get("size", 224))
+        if isinstance(backbone, Initialisable):
+            backbone.init_weights()
+        if pretrained is True:
+            yield cfg.model.backbone.get("model_name", cfg.model.backbone.type)

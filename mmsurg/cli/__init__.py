@@ -6,39 +6,13 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from mmsurg.cli import (
-    check,
-    compare,
-    configs,
-    crossval,
-    demo,
-    explain,
-    export,
-    extract,
-    phantom,
-    predict,
-    prepare,
-    score,
-    sfpbench,
-)
-from mmsurg.engine.ranks import stop_others
+from mmsurg.distributed.ranks import stop_others
 from mmsurg.errors import UserError
 from mmsurg.version import __version__
 
 COMMANDS = (
-    demo,
-    predict,
-    export,
-    phantom,
-    check,
-    prepare,
-    extract,
-    crossval,
-    sfpbench,
-    score,
-    compare,
-    explain,
-    configs,
+    *("demo", "predict", "export", "phantom", "check", "prepare", "extract", "crossval"),
+    *("sfpbench", "score", "compare", "explain", "configs"),
 )
 
 
@@ -57,8 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="one that registers your own datasets or parts",
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in COMMANDS:
-        name = command.__name__.rpartition(".")[2]
+    for name in COMMANDS:
+        command = import_module(f"{__name__}.{name}")
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

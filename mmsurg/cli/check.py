@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from mmsurg.errors import listing
+from mmsurg.reporting.tables import text_table
 from mmsurg.sources import SOURCES
 from mmsurg.sources.check import check_dataset
 from mmsurg.visualization.preview import write_preview
@@ -42,13 +43,12 @@ def run(args: Namespace) -> int:
     if args.json:
         print(json.dumps(asdict(report), indent=2))
     else:
-        width = max((len(video.id) + 2 for video in report.videos), default=0) + 3
-        if report.videos:
-            print(f"{'video':{width}}{'subset':8}{'seconds':>8}{'labelled':>10}  pictures")
-        for video in report.videos:
-            counts = f"{video.seconds:8}{video.labelled_seconds:10}"
-            pictures = listing(video.pictures) or "-"
-            print(f"{video.id:{width}}{video.subset or '-':8}{counts}  {pictures}")
+        rows = [
+            (v.id, v.subset or "-", v.seconds, v.labelled_seconds, listing(v.pictures) or "-")
+            for v in report.videos
+        ]
+        if rows:
+            print(text_table(rows, ("video", "subset", "seconds", "labelled", "pictures")))
         for kind, lines in (("Note", report.notes), ("Problem", report.problems)):
             for line in lines:
                 print(f"{kind}: {line}")

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmsurg.apis import run_demo
+from mmsurg.demo.run import run_demo
 
 
 def add_arguments(parser: ArgumentParser) -> None:

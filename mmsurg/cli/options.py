@@ -13,6 +13,10 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_force(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="train finished runs and stages again")
+
+
 def add_launcher(parser: ArgumentParser) -> None:
     parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), default="none")
 

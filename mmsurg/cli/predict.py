@@ -8,7 +8,6 @@ from argparse import ArgumentParser, Namespace
 from mmsurg.apis import Predictor, predict_files
 from mmsurg.errors import UserError
 from mmsurg.media.live import follow
-from mmsurg.prediction.readings import plain
 from mmsurg.upstream.mixed_precision import DTYPES
 
 
@@ -53,13 +52,12 @@ def run(args: Namespace) -> int:
 
 def _print_lines(predictor: Predictor, source: str, patience: float) -> int:
     stream = predictor.stream()
-    print(
-        *(f"Note: {note}\n" for note in predictor.notes("video")), sep="", end="", file=sys.stderr
-    )
+    for note in predictor.notes("video"):
+        print(f"Note: {note}", file=sys.stderr)
     try:
         for time, frame in follow(source, patience=patience):
             for answer in stream.feed(frame, time):
-                print(json.dumps(plain(answer)), flush=True)
+                print(json.dumps(answer.plain()), flush=True)
     except BrokenPipeError:
         # The reader has had enough. Python would complain again as it flushed at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,11 +6,12 @@ from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext, redirect_stdout
 
 from mmengine.dist import is_main_process
+from tabulate import tabulate
 
 from mmsurg.apis import Benchmark, list_work, run_benchmark
-from mmsurg.apis.benchmark_cells import CLIP_METHODS, GROUPS, PHASE_METHODS
-from mmsurg.apis.sfpbench import DEFAULT_OUT
-from mmsurg.cli.options import add_launcher, add_options
+from mmsurg.benchmark.cells import CLIP_METHODS, GROUPS, PHASE_METHODS
+from mmsurg.benchmark.sfpbench import DEFAULT_OUT
+from mmsurg.cli.options import add_force, add_launcher, add_options
 from mmsurg.tasks import PROTOCOLS
 
 
@@ -29,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", default=DEFAULT_OUT, help="for results and tables (default: %(default)s)")
     add("--dry-run", action="store_true", help="list the work, and do none")
     add("--json", action="store_true", help="print the tables, or the work, as JSON")
+    add_force(parser)
     add_options(parser)
     add_launcher(parser)
 
@@ -38,22 +40,19 @@ def run(args: Namespace) -> int:
     benchmark = Benchmark(args.methods, args.tasks, args.seeds, args.protocol, args.data, options)
     if args.dry_run:
         work, notes = list_work(benchmark, args.out)
-        lines = ["{task:44}{method:20}seed {seed:<4}{state}".format(**cell) for cell in work]
-        lines += [*notes, f"{sum(c['state'] != 'done' for c in work)} of {len(work)} cells remain."]
-        print(
-            json.dumps({"cells": work, "notes": notes}, indent=2) if args.json else "\n".join(lines)
+        left = sum(args.force or cell["state"] != "done" for cell in work)
+        text = "\n".join(
+            [tabulate(work, "keys", "plain"), *notes, f"{left} of {len(work)} cells remain."]
         )
+        print(json.dumps({"cells": work, "notes": notes}, indent=2) if args.json else text)
         return 0
 
     with redirect_stdout(sys.stderr) if args.json else nullcontext():
-        report = run_benchmark(benchmark, args.out)
+        report = run_benchmark(benchmark, args.out, force=args.force)
     if is_main_process() and args.json:
         tables = {name: table.plain() for name, table in report.tables.items()}
-        print(
-            json.dumps(
-                {"tables": tables, "notes": report.notes, "problems": report.problems}, indent=2
-            )
-        )
+        plain = {"tables": tables, "notes": report.notes, "problems": report.problems}
+        print(json.dumps(plain, indent=2))
     elif is_main_process():
         shown = (table.text() for name, table in report.tables.items() if "-classes" not in name)
         print("", *shown, *report.notes, f"The tables are in {report.folder}", sep="\n\n")

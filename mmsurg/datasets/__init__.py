@@ -1,23 +1,8 @@
-"""mmengine datasets, clip samplers and transforms."""
+"""mmengine datasets and transforms."""
 
 from mmsurg.datasets.clip_dataset import SurgicalClipDataset
-from mmsurg.datasets.clip_samplers import OnsetSampler, SlidingWindowSampler, StateChangeSampler
 from mmsurg.datasets.rand_augment import ClipRandAugment
 from mmsurg.datasets.sequence_dataset import SurgicalSequenceDataset
 from mmsurg.datasets.sequence_transforms import LoadSequenceFeatures, PackSequence
 from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.datasets.transforms import LoadClipFrames, PackClips
-
-__all__ = [
-    "ClipRandAugment",
-    "LoadClipFrames",
-    "LoadSequenceFeatures",
-    "OnsetSampler",
-    "PackClips",
-    "PackSequence",
-    "SlidingWindowSampler",
-    "StateChangeSampler",
-    "SurgeryDataset",
-    "SurgicalClipDataset",
-    "SurgicalSequenceDataset",
-]

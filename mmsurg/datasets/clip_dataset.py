@@ -12,10 +12,11 @@ from mmengine.dist import is_main_process
 from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of
-from mmsurg.media import CachedFrames, fill_caches
-from mmsurg.sources import Surgery, open_pictures
-from mmsurg.tasks import Setting, frame_offsets
-from mmsurg.tasks.long_term import is_labelled
+from mmsurg.media import CachedFrames, Frames, fill_caches
+from mmsurg.sources import Source, Surgery, open_pictures
+from mmsurg.tasks import ClipSampler, ClipTask, Setting, frame_offsets
+from mmsurg.tasks.base import clip_task
+from mmsurg.tasks.tracks import is_labelled
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class SurgicalClipDataset(SurgeryDataset):
     or a class's index), `filename`, `frame_inds`, `num_clips`, `clip_len` and `modality`.
     """
 
+    has_clips = True
+    task: ClipTask
     videos: dict[str, VideoClips]
 
     def __init__(
@@ -63,12 +66,14 @@ class SurgicalClipDataset(SurgeryDataset):
         test_mode: bool = False,
         lazy_init: bool = False,
     ) -> None:
-        self.read_subset(name, root, split, videos, subset=subset, track=track, protocol=protocol)
+        self.read_subset(name, root, split, videos, cache, subset=subset, protocol=protocol)
         self.num_frames, self.size, self.future = num_frames, size, future
         self.one_frame_a_second = one_frame_a_second
-        sampler = TASK_UTILS.build(dict(clip_sampler))
+        options = {"track": track, "protocol": protocol, "clip_sampler": clip_sampler}
+        self.task = self.task_for(self.source, options)
+        sampler: ClipSampler = TASK_UTILS.build(dict(clip_sampler))
         setting = Setting(track, self.source.classes, protocol, is_training=subset == "train")
-        self.task, self.clip_seconds = sampler.task(setting), sampler.clip_seconds
+        self.clip_seconds = sampler.clip_seconds
 
         self.videos = {}
         for surgery in self.surgeries.values():
@@ -87,6 +92,12 @@ class SurgicalClipDataset(SurgeryDataset):
             )
         super().__init__(pipeline, test_mode, lazy_init)
 
+    @classmethod
+    def task_for(cls, source: Source, options: Mapping[str, Any]) -> ClipTask:
+        source.track_classes(track := options["track"])
+        setting = Setting(track, source.classes, options.get("protocol", "standard"))
+        return clip_task(TASK_UTILS.build(dict(options["clip_sampler"])), source.name, setting)
+
     def frame_times(self, video: VideoClips, times: np.ndarray | int) -> np.ndarray:
         """[..., clips * num_frames]: the moments to show for the samples at `times`."""
         starts = np.array([-self.clip_seconds, 0] if self.future else [-self.clip_seconds])
@@ -94,7 +105,6 @@ class SurgicalClipDataset(SurgeryDataset):
         return np.asarray(times)[..., None] + offsets.ravel()
 
     def fill_cache(self) -> int:
-        """Cache every frame that a sample shows. Returns how many were missing."""
         jobs = [(v.frames, self.frame_times(v, v.times)) for v in self.videos.values()]
         return fill_caches(jobs, quiet=not is_main_process())
 
@@ -112,9 +122,8 @@ class SurgicalClipDataset(SurgeryDataset):
         info = super().get_data_info(idx)
         video = self.videos[info["video_id"]]
         times = self.frame_times(video, info["time"])
-        is_class = self.task.get("horizons") == [0]
         return info | {
-            "label": int(info["target"].argmax()) if is_class else info["target"],
+            "label": self.task.stock_label(info["target"]),
             "frames": video.frames,
             "frame_times": times,
             "filename": str(video.frames.source.path),
@@ -137,7 +146,7 @@ class SurgicalClipDataset(SurgeryDataset):
         return np.concatenate([video.times for video in self.videos.values()])
 
     @property
-    def digest(self) -> str:
+    def samples_digest(self) -> str:
         return digest_of(
             [
                 (v.surgery.digest, v.frames.fingerprint, v.times.tolist(), v.targets.tolist())
@@ -145,13 +154,9 @@ class SurgicalClipDataset(SurgeryDataset):
             ]
         )
 
-    def kind_of(self, video_id: str) -> str:
-        return self.videos[video_id].frames.source.kind
+    def inputs_of(self, video_id: str) -> Frames:
+        return self.videos[video_id].frames.source
 
     def offsets(self, kind: str) -> list[float]:
         kind = "images" if self.one_frame_a_second else kind
         return frame_offsets(kind, self.num_frames, self.clip_seconds).tolist()
-
-    def describe(self) -> str:
-        lost = sum(video.seconds_without_frame for video in self.videos.values())
-        return self.describe_surgeries(f"{len(self.targets)} clips", lost)

@@ -17,20 +17,27 @@ ABOUT_FILE = "features.json"
 
 
 class FeatureFile:
-    """Row t is second t. A row that is all NaN is a second without a frame."""
+    """Row t is second t. A row that is all NaN is a second without a frame.
+
+    Args:
+        path: A `.npy` file of [seconds, channels] or, as in MS-TCN's files, its transpose.
+        seconds: The length to expect, if it is known. It tells the two layouts apart.
+        channels: The width that the file must have, if it is known. It does so too.
+    """
 
     kind = "features"
 
-    def __init__(self, path: Path, expected_seconds: int | None = None) -> None:
+    def __init__(self, path: Path, *, seconds: int = 0, channels: int = 0) -> None:
         self.path = path
         rows, columns = self._open().shape
 
-        def fits(count: int) -> bool:
-            return abs(count - (expected_seconds or rows)) <= END_TOLERANCE_SECONDS
+        def fits(length: int, width: int) -> bool:
+            is_long_enough = abs(length - (seconds or length)) <= END_TOLERANCE_SECONDS
+            return is_long_enough and channels in (0, width)
 
-        # MS-TCN's files have the seconds last.
-        self._is_transposed = fits(columns) and not fits(rows)
+        self._is_transposed = fits(columns, rows) and not fits(rows, columns)
         self.duration, self.channels = (columns, rows) if self._is_transposed else (rows, columns)
+        self.require_channels(channels or self.channels)
         features = self._all()
         is_absent = np.isnan(features).all(1)
         if (wrong := np.flatnonzero(~np.isfinite(features).all(1) & ~is_absent)).size:
@@ -38,6 +45,13 @@ class FeatureFile:
         self._seconds = np.flatnonzero(~is_absent)
         if not self._seconds.size:
             raise UserError(f"{path}: every row is NaN. Extract it again.")
+
+    def require_channels(self, count: int) -> None:
+        if self.channels != count:
+            raise UserError(
+                f"{self.path} has {self.channels} channels, and the model takes {count}. Give "
+                "features of one kind, in training and afterwards."
+            )
 
     def seconds(self) -> np.ndarray:
         return self._seconds
@@ -53,15 +67,15 @@ class FeatureFile:
         return np.asarray(self._open().T if self._is_transposed else self._open(), np.float32)
 
     def _open(self) -> np.ndarray:
-        mend = "Save one array of numbers, [seconds, channels], with numpy.save."
+        advice = "Save one array of numbers, [seconds, channels], with numpy.save."
         try:
             array = np.load(self.path, mmap_mode="r")
         except (OSError, ValueError, EOFError) as error:
-            raise UserError(f"{self.path}: not a whole .npy file of numbers. {mend}") from error
+            raise UserError(f"{self.path}: not a whole .npy file of numbers. {advice}") from error
         if not isinstance(array, np.ndarray):
-            raise UserError(f"{self.path}: holds several arrays. {mend}")
+            raise UserError(f"{self.path}: holds several arrays. {advice}")
         if array.ndim != 2 or array.dtype.kind not in "fiub" or not array.size:
-            raise UserError(f"{self.path}: holds {array.dtype} {list(array.shape)}. {mend}")
+            raise UserError(f"{self.path}: holds {array.dtype} {list(array.shape)}. {advice}")
         return array
 
 
@@ -78,7 +92,7 @@ def find_feature_files(folder: Path, source: Source) -> dict[str, Path]:
 def feature_channels(folder: Path, source: Source) -> int:
     for video_id, file in find_feature_files(folder, source).items():
         if video_id in source.label_files:
-            return FeatureFile(file, source.read(video_id).seconds).channels
+            return FeatureFile(file, seconds=source.read(video_id).seconds).channels
     example = next(iter(source.label_files))
     raise UserError(f"{folder}: no features for any video. Name the files like {example}.npy.")
 

@@ -14,19 +14,21 @@ from mmsurg.datasets.feature_files import FeatureFile, find_feature_files
 from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of, file_digest
-from mmsurg.media import CachedFeatures, CachedFrames, Encoder, fill_caches, fill_features
-from mmsurg.sources import Source, Surgery, open_pictures
+from mmsurg.media import CachedFeatures, CachedFrames, Encoder, Frames, fill_caches, fill_features
+from mmsurg.sources import Source, open_pictures
 from mmsurg.sources.pictures import require_same_length
-from mmsurg.tasks import long_term, phase_progress
+from mmsurg.tasks import SequenceTask, Setting
+from mmsurg.tasks.base import sequence_task
+from mmsurg.tasks.tracks import at_seconds, is_labelled
 
 
 @dataclass
 class VideoSteps:
-    """One surgery's `seconds` that have a frame, with the label and progress at each."""
+    """One surgery's `seconds` that have a frame, and which of them are labelled."""
 
+    inputs: Frames | FeatureFile
     seconds: np.ndarray
-    labels: np.ndarray
-    progress: np.ndarray
+    is_labelled: np.ndarray
     seconds_without_frame: int
     frames: CachedFrames | None
     features: FeatureFile | CachedFeatures | None
@@ -36,14 +38,22 @@ class VideoSteps:
 class SurgicalSequenceDataset(SurgeryDataset):
     """A sample is the features of a whole video: the user's own, or from `use_encoder`.
 
-    With `frames_per_sample`, it is instead at most that many evenly spaced frames of a video, and
-    the samples start at each offset in turn, so that an epoch shows every frame once.
-    `with_val` adds the validation videos to the test videos. docs/data.md has the other options.
+    It enters the pipeline with `video_id`, `subset`, `length`, `seconds`, `tracks` and `truth`
+    (the task's targets), and with `features` or else `frames` and `frame_times`.
 
-    A sample enters the pipeline with `video_id`, `subset`, `length`, `seconds`, `tracks` and
-    `truth` (`label`, `progress` and, with `horizons`, a forecaster's targets), and with
-    `features` or else `frames` and `frame_times`.
+    Args:
+        task: The name of a `SequenceTask`. By default it is phase recognition or, with
+            `horizons`, forecasting.
+        frames_per_sample: Makes a sample at most this many evenly spaced frames of a video. The
+            samples start at each offset in turn, so that an epoch shows every frame once.
+        with_val: Adds the validation videos to the test videos.
+        horizons: The minutes up to which a forecaster tells the wait for each class.
+
+    docs/data.md describes the other arguments.
     """
+
+    task: SequenceTask
+    videos: dict[str, VideoSteps]
 
     def __init__(
         self,
@@ -51,6 +61,7 @@ class SurgicalSequenceDataset(SurgeryDataset):
         name: str,
         subset: str,
         track: str = "phase",
+        task: str | None = None,
         root: str | Path | None = None,
         split: str | Mapping[str, Any] | None = None,
         videos: str | Path | None = None,
@@ -70,15 +81,19 @@ class SurgicalSequenceDataset(SurgeryDataset):
                 "An encoder trains on frames: frames_per_sample must be positive, and "
                 "data.features unset. To use features, train a causal or contextual config."
             )
-        self.read_subset(name, root, split, videos, subset=subset, track=track, with_val=with_val)
-        self.size, self.frames_per_sample = size, frames_per_sample
-        self.horizons, self.task = horizons, sequence_task(self.source, track, horizons)
+        self.read_subset(name, root, split, videos, cache, subset=subset, with_val=with_val)
+        self.task = self.task_for(self.source, {"track": track, "task": task, "horizons": horizons})
+        self.size, self.frames_per_sample, self.videos = size, frames_per_sample, {}
         self.feature_folder = Path(features).expanduser() if features else None
-        own = self._own_features(self.feature_folder) if self.feature_folder else {}
-        self.videos: dict[str, VideoSteps] = {}
+        files = self._feature_files(self.feature_folder) if self.feature_folder else {}
         for video_id, surgery in self.surgeries.items():
-            frames = None if own else CachedFrames(open_pictures(surgery, prefer), size, cache)
-            self.videos[video_id] = _steps(surgery, track, frames, own.get(video_id))
+            inputs = files.get(video_id) or open_pictures(surgery, prefer)
+            seconds, labelled = inputs.seconds(), is_labelled(surgery.track(track))
+            used = is_labelled(self.task.targets(surgery.labels, seconds)["label"])
+            lost = int(labelled[: seconds[-1] + 1].sum() - used.sum())
+            frames = CachedFrames(inputs, size, cache) if isinstance(inputs, Frames) else None
+            steps = VideoSteps(inputs, seconds, used, lost, frames, files.get(video_id))
+            self.videos[video_id] = steps
         if self.is_empty:
             ids = [video_id for video_id in self.videos if self.subset_of[video_id] == subset]
             raise UserError(
@@ -86,30 +101,28 @@ class SurgicalSequenceDataset(SurgeryDataset):
                 f"second with a picture and a {track}. Put videos that have in data.split.{subset}."
             )
         super().__init__(pipeline, test_mode, lazy_init)
-        if horizons:
-            self._metainfo["tracks"] = {k: list(v) for k, v in self.source.classes.items()}
 
-    def _own_features(self, folder: Path) -> dict[str, FeatureFile]:
+    @classmethod
+    def task_for(cls, source: Source, options: Mapping[str, Any]) -> SequenceTask:
+        source.track_classes(track := options.get("track", "phase"))
+        setting = Setting(track, source.classes)
+        return sequence_task(options.get("task"), source.name, setting, options.get("horizons"))
+
+    def _feature_files(self, folder: Path) -> dict[str, FeatureFile]:
         paths = find_feature_files(folder, self.source)
         if missing := [video_id for video_id in self.surgeries if video_id not in paths]:
             raise UserError(f"{folder}: no {missing[0]}.npy. Add features for {listing(missing)}.")
-        files = {key: FeatureFile(paths[key], s.seconds) for key, s in self.surgeries.items()}
+        files = {
+            key: FeatureFile(paths[key], seconds=s.seconds) for key, s in self.surgeries.items()
+        }
         for video_id, file in files.items():
-            mend = "Give one row of features for each second."
-            require_same_length(self.surgeries[video_id], file.path, file.duration, mend)
+            advice = "Give one row of features for each second."
+            require_same_length(self.surgeries[video_id], file.path, file.duration, advice)
         return files
 
     @property
     def needs_encoder(self) -> bool:
         return self.frames_per_sample is None and self.feature_folder is None
-
-    def require_channels(self, count: int) -> None:
-        for file in (video.features for video in self.videos.values()):
-            if isinstance(file, FeatureFile) and file.channels != count:
-                raise UserError(
-                    f"{file.path} has {file.channels} channels, and the model takes {count}. "
-                    "Give features of one kind for all videos."
-                )
 
     def use_encoder(self, encoder: Encoder) -> int:
         """Extract the features that the cache lacks. Returns the seconds that this rank did."""
@@ -122,7 +135,7 @@ class SurgicalSequenceDataset(SurgeryDataset):
         return fill_features(list(caches.values()), encoder, rank=rank, ranks=ranks)
 
     def fill_cache(self) -> int:
-        """Cache the frames that samples show. Features are made in one pass, and need none."""
+        """Features are made in one pass over each video, and need no cached frames."""
         jobs = [(video.frames, video.seconds) for video in self.videos.values() if video.frames]
         return fill_caches(jobs, quiet=not is_main_process()) if self.frames_per_sample else 0
 
@@ -134,119 +147,61 @@ class SurgicalSequenceDataset(SurgeryDataset):
             samples += [
                 {"video_id": video_id, "start": start, "stride": stride}
                 for start in range(stride)
-                if self.subset != "train" or (video.labels[start::stride] >= 0).any()
+                if self.subset != "train" or video.is_labelled[start::stride].any()
             ]
         return samples
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
         info = super().get_data_info(idx)
-        video, chosen = self.videos[info["video_id"]], slice(info["start"], None, info["stride"])
+        video, surgery = self.videos[info["video_id"]], self.surgeries[info["video_id"]]
+        seconds = video.seconds[info["start"] :: info["stride"]]
         if video.features is None and self.needs_encoder:
             raise UserError("The dataset has no features. Set data.features, or call use_encoder.")
         return info | {
             "subset": self.subset_of[info["video_id"]],
-            "length": max(int(video.seconds[-1]) + 1, self.surgeries[info["video_id"]].seconds),
-            "seconds": video.seconds[chosen],
-            "truth": {key: values[chosen] for key, values in self._truth(info["video_id"]).items()},
-            "tracks": self.surgeries[info["video_id"]].labels if self.horizons else {},
+            "length": max(int(video.seconds[-1]) + 1, surgery.seconds),
+            "seconds": seconds,
+            "truth": self.task.targets(surgery.labels, seconds),
+            "tracks": surgery.labels,
             "features": video.features,
             "frames": video.frames,
-            "frame_times": video.seconds[chosen],
+            "frame_times": seconds,
         }
 
-    def _truth(self, video_id: str) -> dict[str, np.ndarray]:
-        video, tracks = self.videos[video_id], self.surgeries[video_id].labels
-        truth = {"label": video.labels, "progress": video.progress}
-        if not self.horizons:
-            return truth
-        times = video.seconds + 1
-        truth["remaining"] = long_term.remaining_minutes(tracks[self.track], times)
-        for name, track in {"phase": self.track, "step": self.task["step_track"]}.items():
-            if track:
-                count = len(self.source.classes[track])
-                truth[f"{name}_waits"] = long_term.minutes_until(tracks[track], times, count)
-        if self.task["step_track"]:
-            truth["step"] = _at(tracks[self.task["step_track"]], video.seconds)
-        return truth
-
-    def share_inside_horizons(self, name: str) -> np.ndarray:
-        """[horizons, classes]: how often each "phase" or "step" is absent, but due within each."""
-        limits, counts, total = np.array(self.horizons)[:, None, None], 0, 0
-        for video_id, video in self.videos.items():
-            waits = self._truth(video_id)[f"{name}_waits"][video.labels >= 0]
-            counts, total = counts + ((waits > 0) & (waits < limits)).sum(1), total + len(waits)
-        return np.asarray(counts) / total
+    def target(self, name: str) -> np.ndarray:
+        """One of the task's targets, for the labelled seconds of all videos."""
+        each = (
+            self.task.targets(self.surgeries[video_id].labels, video.seconds[video.is_labelled])
+            for video_id, video in self.videos.items()
+        )
+        return np.concatenate([targets[name] for targets in each])
 
     @property
     def is_empty(self) -> bool:
-        own = (v for key, v in self.videos.items() if self.subset_of[key] == self.subset)
-        return not any((video.labels >= 0).any() for video in own)
+        videos = (v for key, v in self.videos.items() if self.subset_of[key] == self.subset)
+        return not any(video.is_labelled.any() for video in videos)
 
     @property
     def targets(self) -> np.ndarray:
-        key = "remaining" if self.horizons else "label"
-        return np.concatenate([self._truth(k)[key][v.labels >= 0] for k, v in self.videos.items()])
+        return self.target(self.task.blind_target)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.target("label")
 
     @property
     def times(self) -> np.ndarray:
-        return np.concatenate([v.seconds[v.labels >= 0] + 1 for v in self.videos.values()])
+        return np.concatenate([v.seconds[v.is_labelled] + 1 for v in self.videos.values()])
 
     @property
-    def digest(self) -> str:
-        def inputs(video: VideoSteps) -> str | None:
-            if isinstance(video.features, FeatureFile):
-                return file_digest(video.features.path)
-            return video.frames.fingerprint if video.frames else None
+    def samples_digest(self) -> str:
+        def describe(video_id: str, video: VideoSteps) -> list[Any]:
+            surgery = self.surgeries[video_id]
+            inputs = video.frames.fingerprint if video.frames else file_digest(video.inputs.path)
+            tracks = (at_seconds(surgery.labels[t], video.seconds) for t in self.task.tracks)
+            return [surgery.digest, inputs, *(rows.tolist() for rows in (video.seconds, *tracks))]
 
-        return digest_of(
-            [
-                [self.surgeries[key].digest, inputs(v), v.seconds.tolist(), v.labels.tolist()]
-                + ([self._truth(key)["step"].tolist()] if self.task.get("step_track") else [])
-                for key, v in self.videos.items()
-            ]
-        )
+        return digest_of([describe(*item) for item in self.videos.items()])
 
-    def kind_of(self, video_id: str) -> str:
-        frames = self.videos[video_id].frames
-        return frames.source.kind if frames else "features"
-
-    def offsets(self, kind: str) -> list[float]:
-        return [0.0]
-
-    def describe(self) -> str:
-        labelled = sum(int((video.labels >= 0).sum()) for video in self.videos.values())
-        lost = sum(video.seconds_without_frame for video in self.videos.values())
-        return self.describe_surgeries(f"{labelled} labelled seconds", lost)
-
-
-def sequence_task(source: Source, track: str, horizons: Sequence[float] | None) -> dict[str, Any]:
-    """With `horizons` it is forecasting, which covers the steps too if the dataset has them."""
-    if not horizons:
-        return {"name": "phase"}
-    step_track = "step" if "step" in source.classes and track != "step" else None
-    return {
-        "name": "forecast",
-        "horizons": list(horizons),
-        "step_track": step_track,
-        "steps": source.track_classes("step") if step_track else [],
-    }
-
-
-def _at(labels: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    return np.r_[labels, -1][seconds.clip(max=len(labels))]
-
-
-def _steps(
-    surgery: Surgery, track: str, frames: CachedFrames | None, features: FeatureFile | None
-) -> VideoSteps:
-    labels = surgery.track(track)
-    if labels.ndim != 1:
-        raise UserError(f"{track} gives a second several labels. Set data.track to one like phase.")
-    seconds = (
-        features.seconds() if features else frames.source.seconds() if frames else np.arange(0)
-    )
-    padded = _at(labels, np.arange(max(seconds[-1] + 1, len(labels))))
-    lost = int((padded[: seconds[-1]] >= 0).sum() - (padded[seconds[:-1]] >= 0).sum())
-    return VideoSteps(
-        seconds, padded[seconds], phase_progress(padded)[seconds], lost, frames, features
-    )
+    def inputs_of(self, video_id: str) -> Frames | FeatureFile:
+        return self.videos[video_id].inputs

@@ -1,26 +1,43 @@
 """What the datasets share: the surgeries of a subset, and what a checkpoint records of them."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from mmaction.registry import TRANSFORMS
 from mmengine.dataset import BaseDataset
+from tqdm import tqdm
 
+from mmsurg.datasets.feature_files import FeatureFile, read_about
 from mmsurg.errors import UserError, listing
-from mmsurg.sources import SUBSETS, open_source, read_surgeries, resolve_split
+from mmsurg.files import array_digest, digest_of, file_digest
+from mmsurg.media import Frames
+from mmsurg.media.digests import bytes_digest
+from mmsurg.sources import SUBSETS, Source, open_source, read_surgeries, resolve_split
+from mmsurg.sources.pictures import recording_digests
+from mmsurg.tasks import Task
 from mmsurg.upstream.random_state import seed_cpu_generators
 
 
-class SurgeryDataset(BaseDataset):
-    """A subclass calls `read_subset`, makes its samples' plan, and then calls `__init__`."""
+class SurgeryDataset(BaseDataset, ABC):
+    """A subclass calls `read_subset`, plans its samples, and then calls `__init__`."""
 
+    # Whether a sample's frames are spaced differently in video and in 1 fps images.
+    has_clips: ClassVar[bool] = False
     size: int
+    task: Task
     videos: dict[str, Any]
-    # The task's name, and its settings.
-    task: dict[str, Any]
+    # The user's own features, if they take the place of the pictures.
+    feature_folder: Path | None = None
+
+    @classmethod
+    @abstractmethod
+    def task_for(cls, source: Source, options: Mapping[str, Any]) -> Task:
+        """The task of a dataset with these constructor options. No video is opened."""
 
     def read_subset(
         self,
@@ -28,16 +45,16 @@ class SurgeryDataset(BaseDataset):
         root: str | Path | None,
         split: str | Mapping[str, Any] | None,
         videos: str | Path | None,
+        cache: str | Path | None,
         *,
         subset: str,
-        track: str,
         protocol: str = "standard",
         with_val: bool = False,
     ) -> None:
         if subset not in SUBSETS:
             raise UserError(f"There is no subset {subset!r}. Use one of: {listing(SUBSETS)}.")
-        self.source, self.subset, self.track = open_source(name, root), subset, track
-        self.classes = self.source.track_classes(track)
+        self.source, self.subset = open_source(name, root), subset
+        self.video_folder, self.cache = videos, cache
         lists = resolve_split(self.source, split, protocol)
         self.left_out: dict[str, str] = {}
         self.subset_of = dict.fromkeys(lists[subset], subset)
@@ -55,18 +72,24 @@ class SurgeryDataset(BaseDataset):
             lazy_init=lazy_init,
         )
         # Passed as `metainfo`, each string would be tried as the name of a file.
-        self._metainfo: dict[str, Any] = {
-            "dataset": self.source.name,
-            "track": self.track,
-            "classes": self.classes,
-        }
-        self._metainfo |= self.task
+        self._metainfo = self.task.settings | {"tracks": dict(self.source.classes)}
 
     def __getitem__(self, index: int | tuple[int, int]) -> dict[str, Any]:
         if isinstance(index, tuple):  # from SeededSampler
             index, seed = index
             seed_cpu_generators(seed)
         return super().__getitem__(index)
+
+    def digests_of(self, video_id: str) -> set[str]:
+        """What checkpoints know any video of the dataset by."""
+        known = self.surgeries if video_id in self.surgeries else None
+        surgeries = known or read_surgeries(self.source, [video_id], self.video_folder)
+        return recording_digests(surgeries[video_id], self.cache)
+
+    def same_patient(self, video_id: str) -> list[str]:
+        """The dataset's other videos of this video's patient, in any subset."""
+        patient_of, others = self.source.patient_of, self.source.label_files.keys() - {video_id}
+        return sorted(other for other in others if patient_of(other) == patient_of(video_id))
 
     def leave_out(self, reasons: Mapping[str, str]) -> None:
         """Drop these videos, before `full_init`. It is an error if no samples remain."""
@@ -87,41 +110,75 @@ class SurgeryDataset(BaseDataset):
             by_reason.setdefault(reason, []).append(video_id)
         return "; ".join(f"{reason} {listing(ids, 99)}" for reason, ids in by_reason.items())
 
-    @property
-    def is_empty(self) -> bool:
-        raise NotImplementedError
+    def contents_digest(self) -> str:
+        """Of the subset's videos, patients, classes, labels and inputs, but not of their place."""
+
+        def describe(video_id: str) -> list[Any]:
+            surgery, inputs = self.surgeries[video_id], self.inputs_of(video_id)
+            labels = {track: array_digest(rows) for track, rows in surgery.labels.items()}
+            if isinstance(inputs, Frames):
+                data = bytes_digest(inputs, self.cache)
+            else:
+                data = digest_of([file_digest(inputs.path), read_about(inputs.path.parent)])
+            place = [video_id, surgery.digest, self.same_patient(video_id)]
+            return [*place, labels, data, array_digest(inputs.seconds())]
+
+        ids = [video_id for video_id, subset in self.subset_of.items() if subset == self.subset]
+        with ThreadPoolExecutor(8) as pool:
+            each = tqdm(pool.map(describe, ids), "Hashing", len(ids), unit="video", delay=5)
+            return digest_of([dict(self.source.classes), list(each)])
+
+    def absent_classes(self) -> list[str]:
+        """The task's classes of which no sample is an example."""
+        counts = self.task.examples(self.labels).sum(0)
+        return [name for index, name in enumerate(self.task.classes) if not counts[index]]
 
     @property
+    @abstractmethod
+    def is_empty(self) -> bool: ...
+
+    @property
+    @abstractmethod
     def targets(self) -> np.ndarray:
         """Those of all samples, or of all labelled seconds."""
-        raise NotImplementedError
 
     @property
+    def labels(self) -> np.ndarray:
+        """The targets that say which classes a sample shows."""
+        return self.targets
+
+    @property
+    @abstractmethod
     def times(self) -> np.ndarray:
         """For each target, the seconds of its video that have gone by."""
-        raise NotImplementedError
 
     @property
-    def digest(self) -> str:
-        """Changes when the samples do, and not when the dataset is moved."""
-        raise NotImplementedError
+    @abstractmethod
+    def samples_digest(self) -> str:
+        """Of the samples and their targets. It is all that format 1 records of its data."""
 
-    def kind_of(self, video_id: str) -> str:
-        """What the video is read from: "video", "images" or "features"."""
-        raise NotImplementedError
+    @abstractmethod
+    def inputs_of(self, video_id: str) -> Frames | FeatureFile:
+        """What the video is read from."""
+
+    @abstractmethod
+    def fill_cache(self) -> int:
+        """Cache every frame that a sample shows. Returns how many were missing."""
 
     def offsets(self, kind: str) -> list[float]:
-        """Seconds from the start of a clip, or of a step, to each of its frames."""
-        raise NotImplementedError
+        """Seconds from the start of a sample, or of a step, to each of its frames."""
+        return [0.0]
 
     @property
     def picture_kinds(self) -> dict[str, int]:
-        return dict(Counter(map(self.kind_of, self.surgeries)))
+        """How many videos are read from "video", "images" and "features"."""
+        return dict(Counter(self.inputs_of(video_id).kind for video_id in self.surgeries))
 
-    def describe_surgeries(self, samples: str, seconds_without_frame: int) -> str:
+    def describe(self) -> str:
         kinds = ", ".join(f"{count} from {kind}" for kind, count in self.picture_kinds.items())
         subsets = " and ".join(dict.fromkeys(self.subset_of.values()))
+        samples = f"{len(self.times)} {'clips' if self.has_clips else 'labelled seconds'}"
         text = f"{subsets}: {samples} in {len(self.surgeries)} surgeries ({kinds})"
-        if seconds_without_frame:
-            text += f"; {seconds_without_frame} labelled seconds have no frame and are left out"
+        if lost := sum(video.seconds_without_frame for video in self.videos.values()):
+            text += f"; {lost} labelled seconds have no frame and are left out"
         return "\n".join([text, *(f for s in self.surgeries.values() for f in s.faults)])

@@ -1,4 +1,4 @@
-"""Hooks for checkpoints, for a progress bar, and for models that act between steps."""
+"""Hooks for checkpoints, seeds, divergence, a progress bar, and models that act between steps."""
 
 import signal
 import sys
@@ -6,16 +6,21 @@ import time
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmaction.registry import HOOKS
-from mmengine.dist import is_main_process
+from mmengine.dist import all_reduce, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
+from torch import nn
 from tqdm import tqdm
 
+from mmsurg.checkpoints.run_folder import RunFolder
+from mmsurg.distributed.batches import GlobalBatchSampler
+from mmsurg.distributed.ranks import wait_for_all
 from mmsurg.engine.interruption import is_told_to_stop, samples_in_step, shield_workers
-from mmsurg.engine.ranks import wait_for_all
-from mmsurg.engine.run_folder import RunFolder
 from mmsurg.errors import UserError, listing
+from mmsurg.models.interfaces import TrainingCallbacks
+from mmsurg.upstream.random_state import seed_step
 
 
 @HOOKS.register_module()
@@ -124,26 +129,69 @@ class SafeCheckpointHook(Hook):
 
 def _stop(runner: Runner) -> None:
     wait_for_all()
-    runner.logger.info("Stopped by SIGTERM. To go on, run it again (train.py: with --resume).")
+    runner.logger.info("Stopped by SIGTERM. To continue, run it again (train.py: with --resume).")
     raise SystemExit(128 + signal.SIGTERM)
 
 
+class StepSeedHook(Hook):
+    """Seeds each step by its number and its share of the batch, so no random state is saved."""
+
+    priority = "HIGHEST"
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        batches = runner.train_dataloader.batch_sampler
+        share = batches.share if isinstance(batches, GlobalBatchSampler) else runner.rank
+        seed_step(runner.seed, runner.iter, share)
+
+
 class ModelHook(Hook):
-    """Calls a model's `after_step(progress)`, and its head's `after_validation(scores)`."""
+    """Passes the training's events to the modules of `model` that have `TrainingCallbacks`."""
+
+    def __init__(self, model: nn.Module) -> None:
+        # A frozen part, such as a SurgFUTR student as the encoder, has done its learning.
+        learning = (m for m in model.modules() if any(p.requires_grad for p in m.parameters()))
+        self.modules = [module for module in learning if isinstance(module, TrainingCallbacks)]
+
+    def before_train(self, runner: Runner) -> None:
+        for module in self.modules:
+            module.before_training(runner.train_dataloader.dataset)
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, **_: Any) -> None:
+        for module in self.modules:
+            module.after_step(runner.iter / runner.max_iters)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
-        head = getattr(runner.bare_model, "cls_head", None)
-        if metrics and hasattr(head, "after_validation"):
-            runner.bare_model.cls_head.after_validation(metrics)
+        for module in self.modules:
+            module.after_validation(metrics or {})
+
+
+class DivergenceHook(Hook):
+    """Stops training once a loss or a weight is not finite. Looking waits for a GPU, so is rare."""
+
+    interval = 20
+
+    def __init__(self) -> None:
+        self.losses: list[torch.Tensor] = []
 
     def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+        self, runner: Runner, batch_idx: int, outputs: Any = None, **_: Any
     ) -> None:
-        if hasattr(runner.bare_model, "after_step"):
-            runner.bare_model.after_step(runner.iter / runner.max_iters)
+        self.losses.append(outputs["loss"].detach().float())
+        is_last = (
+            batch_idx + 1 == len(runner.train_dataloader) or runner.iter + 1 == runner.max_iters
+        )
+        if len(self.losses) < self.interval and not is_last:
+            return
+        weights = [p.detach().sum().float() for p in runner.model.parameters()] if is_last else []
+        all_reduce(total := torch.stack([*self.losses, *weights]).sum())
+        self.losses.clear()
+        if not total.isfinite():
+            raise UserError(
+                f"Training diverged: by step {runner.iter + 1}, the loss or a weight is NaN or "
+                "infinite. Lower optim_wrapper.optimizer.lr, and train again."
+            )
 
 
-@HOOKS.register_module()
 class ProgressBarHook(Hook):
     """One bar for the whole run, for those that hide the log."""
 
@@ -158,9 +206,7 @@ class ProgressBarHook(Hook):
             disable=not is_main_process(),
         )
 
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
-    ) -> None:
+    def after_train_iter(self, runner: Runner, batch_idx: int, **_: Any) -> None:
         self.bar.update()
 
     def after_train(self, runner: Runner) -> None:

@@ -1,4 +1,4 @@
-"""Stopping in the middle of an epoch, and going on from there."""
+"""Stopping in the middle of an epoch, and resuming from there."""
 
 import signal
 import threading
@@ -12,6 +12,8 @@ import torch
 from mmengine.dist import all_reduce, is_distributed
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
+
+from mmsurg.distributed.batches import GlobalBatchSampler
 
 _told_to_stop = threading.Event()
 
@@ -50,21 +52,27 @@ def _start_worker(usual: Callable[[int], None] | None, worker: int) -> None:
 
 
 def samples_in_step(runner: Runner) -> int:
-    return runner.train_dataloader.batch_sampler.batch_size * runner.world_size
+    batches = runner.train_dataloader.batch_sampler
+    return batches.batch_size * (
+        1 if isinstance(batches, GlobalBatchSampler) else runner.world_size
+    )
 
 
 def skip_steps(runner: Runner, steps: int) -> None:
     """Leave out the first steps of the current epoch, without loading their samples."""
     batches = runner.train_dataloader.batch_sampler
-    batches.sampler = _Rest(batches.sampler, steps * batches.batch_size, runner)
+    batches.sampler = _SkippingSampler(batches.sampler, steps * batches.batch_size, runner)
 
 
-class _Rest:
+class _SkippingSampler:
     def __init__(self, sampler: Any, skipped: int, runner: Runner) -> None:
         self.sampler, self.skipped, self.runner, self.epoch = sampler, skipped, runner, runner.epoch
 
     def __iter__(self) -> Iterator[Any]:
         return islice(self.sampler, self.skipped * (self.runner.epoch == self.epoch), None)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.sampler.set_epoch(epoch)
 
     def __len__(self) -> int:
         return len(self.sampler)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from mmsurg.errors import UserError
-from mmsurg.evaluation.phase import Timeline
+from mmsurg.scores.phase import Timeline
 from mmsurg.sources import Source
 from mmsurg.sources.alignment import first_frame, label_rate
-from mmsurg.sources.label_rows import LabelRows
+from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
 
 # The predicted id of a moment that the model was not shown. One of -1 is a missing prediction.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from mmaction.registry import METRICS
@@ -11,8 +11,9 @@ from mmengine.logging import print_log
 
 from mmsurg.errors import UserError
 from mmsurg.evaluation.results import RESULTS_FILE, Results
-from mmsurg.evaluation.tables import Table
-from mmsurg.tasks import STATES
+from mmsurg.reporting.tables import Table
+from mmsurg.tasks.anticipation import AnticipationTask
+from mmsurg.tasks.tracks import is_labelled
 
 
 class SavingMetric(BaseMetric):
@@ -28,6 +29,10 @@ class SavingMetric(BaseMetric):
     def folder(self) -> Path | None:
         return Path(self.out_dir).expanduser() if self.out_dir else None
 
+    @property
+    def task_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in (self.dataset_meta or {}).items() if key != "tracks"}
+
 
 def require_finite(predictions: np.ndarray) -> None:
     if not np.isfinite(predictions).all():
@@ -36,87 +41,56 @@ def require_finite(predictions: np.ndarray) -> None:
         )
 
 
-class ClipMetric(SavingMetric):
-    """Reads `pred_score` and `gt_label`, and the task's settings from the dataset."""
+@METRICS.register_module(["TaskMetric", "StateChangeMetric", "RSDMetric", "TransitionMetric"])
+class TaskMetric(SavingMetric):
+    """The scores of the dataset's task, from `pred_score` and `gt_label`, under the task's name."""
 
-    default_task: ClassVar[dict[str, Any]] = {}
+    default_prefix = "task"
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
-            place = (sample.get("video_id", ""), sample.get("time", 0), sample.get("horizon", 0))
-            arrays = (sample[key].cpu().numpy() for key in ("gt_label", "pred_score"))
-            self.results.append((*place, *arrays))
+            target, prediction = (sample[key].cpu().numpy() for key in ("gt_label", "pred_score"))
+            if "seconds" in sample:
+                kept = is_labelled(target)
+                times, target, prediction = sample["seconds"][kept], target[kept], prediction[kept]
+            else:
+                times, target, prediction = [sample.get("time", 0)], target[None], prediction[None]
+            video, horizon = sample.get("video_id", ""), sample.get("horizon", 0)
+            place = np.full(len(times), video), times, np.full(len(times), horizon)
+            self.results.append((sample.get("subset"), *place, target, prediction))
 
     def compute_metrics(self, results: list) -> dict[str, float]:
-        task = {"name": self.default_prefix} | self.default_task | dict(self.dataset_meta or {})
-        if task["name"] != self.default_prefix:
-            raise UserError(f"{type(self).__name__} cannot score the task {task['name']}.")
-        tested = Results(self.about | {"task": task}, *map(np.array, zip(*results, strict=True)))
+        # Validation videos that came along with the test videos are not scored.
+        rows = zip(*(row for subset, *row in results if subset == results[0][0]), strict=True)
+        tested = self.as_results(*map(np.concatenate, rows))
         require_finite(tested.prediction)
-        scores = {name: value for name, value in tested.plain_scores().items() if "/" not in name}
+        if self.prefix == TaskMetric.default_prefix:
+            self.prefix: str = tested.task.name
         if self.folder:
             save_and_show(tested, self.folder)
-        return scores | self.extra_scores(tested, scores)
+        return {name: score for name, score in tested.plain_scores().items() if "/" not in name}
 
-    def extra_scores(self, tested: Results, scores: dict[str, float]) -> dict[str, float]:
-        return {}
+    def as_results(self, *columns: np.ndarray) -> Results:
+        return Results(self.about | {"task": self.task_settings}, *columns)
+
+
+@METRICS.register_module()
+class AnticipationMetric(TaskMetric):
+    """`mAP`, `F1` and `Acc` (mean recall). It also scores a stock dataset or recognizer."""
+
+    def as_results(self, *columns: np.ndarray) -> Results:
+        video, time, horizon, target, prediction = columns
+        # A stock recognizer's label is the index of a class, and a stock dataset names none.
+        classes = np.arange(prediction.shape[1])
+        if target.shape != prediction.shape:
+            target = target.reshape(-1, 1) == classes
+        stock = {"name": AnticipationTask.name, "outputs": classes.astype(str).tolist()}
+        about = self.about | {"task": stock | self.task_settings}
+        return Results(about, video, time, horizon, target, prediction)
 
 
 def save_and_show(tested: Results, folder: Path) -> None:
     tested.save(folder / RESULTS_FILE)
-    rows = {name: own.plain_scores() for name, own in (tested.blind() | {"Model": tested}).items()}
-    table = Table.of_scores(describe(tested), tested.columns(), rows)
+    rows = {name: row.plain_scores() for name, row in (tested.blind() | {"Model": tested}).items()}
+    table = Table.of_scores(tested.describe(), tested.task.score_columns(), rows)
     print_log(f"{table.text()}\nSaved the predictions in {folder}", logger="current")
-
-
-def describe(results: Results) -> str:
-    task, count = results.task, len(np.unique(results.video))
-    protocol = f", {task['protocol']} protocol" if "protocol" in task else ""
-    return (
-        f"{task['name']} on {count} {task.get('dataset', '')} video{'s' * (count != 1)}{protocol}"
-    )
-
-
-@METRICS.register_module()
-class StateChangeMetric(ClipMetric):
-    """See `state_change_scores`."""
-
-    default_prefix = "state_change"
-    default_task: ClassVar[dict[str, Any]] = {"states": list(STATES)}
-
-
-@METRICS.register_module()
-class RSDMetric(ClipMetric):
-    """SFP-I: `MAE` in minutes and, under the published protocol, `MAE_unit` in the paper's unit."""
-
-    default_prefix = "rsd"
-
-
-@METRICS.register_module()
-class TransitionMetric(ClipMetric):
-    """SFP-II and III. `main` is wMAE or, under the published protocol, MAE."""
-
-    default_prefix = "transition"
-
-    def extra_scores(self, tested: Results, scores: dict[str, float]) -> dict[str, float]:
-        return {"main": scores.get(tested.columns()[0], scores["MAE"])}
-
-
-@METRICS.register_module()
-class AnticipationMetric(ClipMetric):
-    """SFP-IV and V: `mAP`, `F1` and `Acc` (mean recall), for each horizon and over them."""
-
-    default_prefix = "anticipation"
-    dataset_meta: Any
-
-    def compute_metrics(self, results: list) -> dict[str, float]:
-        # A stock recognizer's label is the index of a class, and a stock dataset names none.
-        classes = np.arange(len(results[0][-1]))
-        self.dataset_meta = {"outputs": classes.astype(str).tolist()} | dict(
-            self.dataset_meta or {}
-        )
-        rows = [
-            (*place, true if true.shape == found.shape else np.isin(classes, true), found)
-            for *place, true, found in results
-        ]
-        return super().compute_metrics(rows)

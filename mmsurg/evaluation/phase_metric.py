@@ -11,12 +11,13 @@ from mmengine.logging import print_log
 
 from mmsurg.errors import UserError
 from mmsurg.evaluation.metrics import SavingMetric, require_finite
-from mmsurg.evaluation.phase import Timeline, phase_scores
-from mmsurg.evaluation.phase_tables import flat_scores, score_tables
 from mmsurg.evaluation.prediction_files import save_predictions
 from mmsurg.evaluation.results import RESULTS_FILE, Results
 from mmsurg.files import write_json
+from mmsurg.reporting.phase_tables import flat_scores, score_tables
+from mmsurg.scores.phase import Timeline, phase_scores
 from mmsurg.sources import source_class
+from mmsurg.tasks.phase import PhaseTask
 
 BOTH = "val+test"
 
@@ -112,7 +113,7 @@ class PhaseMetric(SavingMetric):
             place = (np.full(len(seconds), video_id), seconds, np.zeros_like(seconds))
             rows.append((*place, video.truth[seconds], video.prediction[seconds]))
         about = self.about | {
-            "task": self.dataset_meta | {"name": "phase"},
+            "task": self.task_settings | {"name": PhaseTask.name},
             "with_val": sorted(with_val),
         }
         return Results(about, *map(np.concatenate, zip(*rows, strict=True)))

@@ -10,14 +10,14 @@ import numpy as np
 
 from mmsurg.errors import UserError, listing
 from mmsurg.evaluation.joining import UNSEEN, join, on_one_clock
-from mmsurg.evaluation.phase import RELAXED_SECONDS, phase_scores
 from mmsurg.evaluation.prediction_search import find_predictions, read_prediction
 from mmsurg.files import atomic_path, write_json
+from mmsurg.scores.phase import RELAXED_SECONDS, phase_scores
 from mmsurg.sources import Source, open_source, resolve_split
 from mmsurg.sources.catalog import source_class
-from mmsurg.sources.custom import Custom
-from mmsurg.sources.label_rows import NO_LABEL, LabelRows, label_key
-from mmsurg.sources.tables import is_number
+from mmsurg.sources.custom.dataset import Custom
+from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
+from mmsurg.sources.formats.tables import is_number
 from mmsurg.tasks import runs
 
 FORMAT_VERSION = 1

@@ -9,10 +9,10 @@ import numpy as np
 
 from mmsurg.errors import UserError, listing
 from mmsurg.sources import Source
-from mmsurg.sources.label_files import read_label_file, read_sheet, read_track
-from mmsurg.sources.label_rows import LabelRows, label_key
-from mmsurg.sources.label_tracks import DEFAULT_TRACK, PREDICTED
-from mmsurg.sources.tables import table_files
+from mmsurg.sources.formats.label_files import read_label_file, read_sheet, read_track
+from mmsurg.sources.formats.label_rows import LabelRows, label_key
+from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK, PREDICTED
+from mmsurg.sources.formats.tables import table_files
 
 _SUFFIX = re.compile(r"[ _.-](annotations?|phases?|pred(ictions?|icted)?|results?|steps?)$", re.I)
 

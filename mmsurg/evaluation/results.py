@@ -12,12 +12,9 @@ import numpy as np
 from typing_extensions import Self
 
 from mmsurg.errors import UserError
-from mmsurg.evaluation.blind import predict_blind
-from mmsurg.evaluation.phase import drawn_phase_scores
-from mmsurg.evaluation.resampling import Draws
-from mmsurg.evaluation.sfpbench import Scores, anticipation_scores, rsd_scores, transition_scores
-from mmsurg.evaluation.state_change import drawn_state_change_scores
 from mmsurg.files import atomic_path
+from mmsurg.scores.resampling import Draws, Scores
+from mmsurg.tasks import Task
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.npz"
@@ -36,12 +33,14 @@ class Results:
     prediction: np.ndarray
 
     @property
-    def task(self) -> dict[str, Any]:
-        return self.about["task"]
+    def task(self) -> Task:
+        return Task.from_settings(self.about["task"])
 
-    @property
-    def is_published(self) -> bool:
-        return self.task.get("protocol") == "published"
+    def describe(self) -> str:
+        task, count = self.about["task"], len(np.unique(self.video))
+        videos = f"{count} {task.get('dataset', '')} video{'' if count == 1 else 's'}"
+        protocol = f", {task['protocol']} protocol" if "protocol" in task else ""
+        return f"{task['name']} on {videos}{protocol}"
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,54 +70,30 @@ class Results:
         return self.rows(np.isin(self.video, list(ids)))
 
     def as_scored(self, protocol: str = "standard") -> Self:
-        """Only the published phase scores count the validation videos that came along."""
-        if self.task["name"] != "phase":
+        """Only published scores count the validation videos that came along with the test's."""
+        if "with_val" not in self.about:
             return self
-        own = replace(self, about=self.about | {"task": self.task | {"protocol": protocol}})
-        return own if own.is_published else own.of_videos({*self.video} - {*self.about["with_val"]})
+        under = replace(
+            self, about=self.about | {"task": self.about["task"] | {"protocol": protocol}}
+        )
+        return (
+            under
+            if under.task.is_published
+            else under.of_videos({*self.video} - {*self.about["with_val"]})
+        )
 
     def blind(self) -> dict[str, Self]:
         return {
-            name: replace(self, prediction=predict_blind(name, fitted, self.time))
+            name: replace(self, prediction=self.task.predict_blind(name, fitted, self.time))
             for name, fitted in self.about.get("blind", {}).items()
         }
 
     def scores(self, draws: Draws | None = None) -> Scores:
-        task, draws = self.task, draws or Draws.of(self.video)
-        pair = self.prediction, self.target
-        if task["name"] == "rsd":
-            scores = rsd_scores(*pair, draws)
-            return scores | (
-                {"MAE_unit": scores["MAE"] / task["unit"]} if self.is_published else {}
-            )
-        if task["name"] == "transition":
-            return transition_scores(*pair, task["horizons"], draws)
-        if task["name"] == "anticipation":
-            events = task["outputs"][:-1] if task.get("has_none") else task["outputs"]
-            return anticipation_scores(*pair, self.horizon, events, draws)
-        if task["name"] == "phase":
-            dataset = task["dataset"] if self.is_published and task["track"] == "phase" else None
-            return drawn_phase_scores(*pair, len(task["classes"]), dataset, draws)
-        return drawn_state_change_scores(*pair, draws)
+        on = {"time": self.time, "horizon": self.horizon}
+        return self.task.scores(self.prediction, self.target, draws or Draws.of(self.video), **on)
 
     def plain_scores(self) -> dict[str, float]:
         return {name: float(v) for name, (v,) in self.scores().items() if not np.isnan(v)}
-
-    def columns(self) -> list[str]:
-        """The scores that a table shows, the main one first."""
-        name = self.task["name"]
-        if name == "rsd":
-            return ["MAE", *["MAE_unit"] * self.is_published]
-        if name == "transition":
-            main = "MAE" if self.is_published else "wMAE"
-            others = [] if self.is_published else ["inMAE", "oMAE", "eMAE", "pMAE", "MAE"]
-            return [main, *(f"{main}_{h:g}min" for h in self.task["horizons"]), *others]
-        if name == "anticipation":
-            return ["mAP", "F1", "Acc"]
-        if name == "phase":
-            return ["accuracy", "precision", "recall", "jaccard", "micro_f1", "macro_f1"]
-        states = self.task["states"][:3]
-        return ["mAP", *(f"AP_{s}" for s in states), "F1", *(f"F1_{s}" for s in states)]
 
 
 def on_common_rows(runs: Sequence[Results]) -> list[Results]:

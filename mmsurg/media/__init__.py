@@ -10,22 +10,6 @@ from mmsurg.media.images import ImageFolder, has_images
 from mmsurg.media.joined import JoinedVideo, video_files
 from mmsurg.media.video import VideoFile
 
-__all__ = [
-    "CachedFeatures",
-    "CachedFrames",
-    "Encoder",
-    "Frames",
-    "ImageFolder",
-    "JoinedVideo",
-    "Video",
-    "VideoFile",
-    "fill_caches",
-    "fill_features",
-    "has_images",
-    "open_frames",
-    "video_files",
-]
-
 
 def open_frames(path: str | Path, *, first_number: int | None = 0, step: int = 1) -> Frames:
     """Open a video file, a folder with the parts of one video, or a folder of 1 fps images.

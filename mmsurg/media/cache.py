@@ -26,31 +26,35 @@ INDEX = np.dtype([(name, "<i8") for name in ("time", "number", "offset", "length
 BYTES_PER_PIXEL = 0.6
 
 
-def default_cache_root() -> Path:
-    return Path(os.environ.get("MMSURG_CACHE") or "~/.cache/mmsurg").expanduser()
+def cache_root(root: str | Path | None) -> Path:
+    return Path(root or os.environ.get("MMSURG_CACHE") or "~/.cache/mmsurg").expanduser()
+
+
+def recording_key(source: Frames) -> str:
+    """Changes when a recording's files are changed or moved. None of them is read."""
+    try:
+        stats = {file.name: file.stat() for file in source.files()}
+    except OSError as error:
+        raise UserError(f"{error.filename}: {error.strerror}. Restore the file.") from error
+    # The change time catches a replacement that keeps the size and the modification time.
+    state = {name: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()}
+    numbering = source.first_number if source.step == 1 else [source.first_number, source.step]
+    # Folders are private, so users who share a root each need their own.
+    return digest_of([str(source.path.resolve()), str(Path.home()), numbering, state])[:24]
 
 
 class CachedFrames:
     """The frames of one recording at one size. Any change to its files starts a new folder."""
 
     def __init__(self, source: Frames, size: int, root: str | Path | None = None) -> None:
-        self.source = source
-        self.size = size
-        try:
-            stats = {file.name: file.stat() for file in source.files()}
-        except OSError as error:
-            raise UserError(f"{error.filename}: {error.strerror}. Restore the file.") from error
-        # The change time catches a replacement that keeps the size and the modification time.
-        state = {name: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()}
-        first, step = getattr(source, "first_number", 0), getattr(source, "step", 1)
-        numbering = first if step == 1 else [first, step]
-        # Folders are private, so users who share a root each need their own.
-        key = digest_of([str(source.path.resolve()), str(Path.home()), numbering, state])
-        self.root = Path(root).expanduser() if root else default_cache_root()
-        self.folder = self.root / f"frames-v{FORMAT_VERSION}-{size}-{key[:24]}"
-        # Unlike the key, this stays the same when the dataset is moved.
-        self.fingerprint = digest_of([s.st_size for s in stats.values()])
+        self.source, self.size, self.root = source, size, cache_root(root)
+        self.folder = self.root / f"frames-v{FORMAT_VERSION}-{size}-{recording_key(source)}"
         self._read_index()
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the files' sizes."""
+        return digest_of([file.stat().st_size for file in self.source.files()])
 
     def missing(self, times: ArrayLike) -> np.ndarray:
         """The times, sorted, that are not in the cache yet."""

@@ -30,6 +30,9 @@ class Frames(ABC):
     duration: float
     # By how much the frame numbers grow in a second.
     rate: float
+    # For a folder of images: the number of the first, and the step from one to the next.
+    first_number: int = 0
+    step: int = 1
 
     @abstractmethod
     def has(self, times: ArrayLike) -> np.ndarray:
@@ -51,7 +54,7 @@ class Frames(ABC):
         if seconds > LONGEST_SURGERY_SECONDS:
             raise UserError(
                 f"{self.path} lasts {seconds / 3600:.0f} hours, and the limit is "
-                f"{LONGEST_SURGERY_SECONDS // 3600}. Cut it, or mend its timestamps or numbers."
+                f"{LONGEST_SURGERY_SECONDS // 3600}. Cut it, or repair its timestamps or numbers."
             )
         self.duration = float(seconds)
 

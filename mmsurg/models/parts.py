@@ -1,43 +1,54 @@
-"""What the recognizers share."""
+"""Building parts from their settings, and reading what their constructors take."""
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from mmaction.registry import MODELS
 from mmengine.registry import Registry
 
+from mmsurg.errors import UserError
 
-def class_of(settings: Mapping[str, Any], registry: Registry = MODELS) -> Any:
-    """The class that a config's `type` stands for, or None if there is none."""
-    kind = settings["type"]
-    return registry.get(kind) if isinstance(kind, str) else kind
+Part = TypeVar("Part")
 
 
-def build_part(settings: Mapping[str, Any] | None, **offered: Any) -> Any:
-    """Build a part, giving it those of the `offered` arguments that it takes."""
-    if settings is None:
-        return None
-    kind = class_of(settings)
-    taken = inspect.signature(kind).parameters if kind else {}
-    return MODELS.build(dict(settings), default_args={k: offered[k] for k in offered if k in taken})
+def class_of(settings: Mapping[str, Any] | None, registry: Registry = MODELS) -> type:
+    """The class that a config's `type` stands for, or `object` if there is none."""
+    kind = (settings or {}).get("type")
+    kind = registry.get(kind) if isinstance(kind, str) else kind
+    return kind if isinstance(kind, type) else object
+
+
+def parameters_of(kind: type) -> dict[str, inspect.Parameter]:
+    """The constructor's parameters, with those that its ** passes on to a base class's."""
+    found: dict[str, inspect.Parameter] = {}
+    for constructor in (
+        vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base)
+    ):
+        _, *parameters = inspect.signature(constructor).parameters.values()
+        found = {p.name: p for p in parameters if p.kind is not p.VAR_KEYWORD} | found
+        if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+            break
+    return found
+
+
+def build_part(settings: Mapping[str, Any], kind: type[Part], **offered: object) -> Part:
+    """Build a part that must be a `kind`, giving it the `offered` arguments that it takes."""
+    taken = offered.keys() & parameters_of(class_of(settings))
+    part = MODELS.build(dict(settings), default_args={name: offered[name] for name in taken})
+    if not isinstance(part, kind):
+        raise UserError(
+            f"{type(part).__name__} does not fit here: this part of the model must be a subclass "
+            f"of {kind.__name__}. See docs/extending.md."
+        )
+    return part
 
 
 def with_defaults(settings: Any) -> Any:
-    """The settings with every option that they leave to a part's default written out."""
+    """The settings with every option that they leave to one of our parts' defaults written out."""
     if not isinstance(settings, Mapping):
         return settings
-    kind = class_of(settings) if "type" in settings else None
-    defaults = {
-        name: parameter.default
-        for base in reversed(getattr(kind, "__mro__", ()))
-        if base.__module__.startswith("mmsurg.")
-        for name, parameter in inspect.signature(base.__init__).parameters.items()
-        if parameter.default not in (parameter.empty, None)
-    }
+    kind = class_of(settings)
+    parameters = parameters_of(kind).values() if kind.__module__.startswith("mmsurg.") else ()
+    defaults = {p.name: p.default for p in parameters if p.default not in (p.empty, None)}
     return defaults | {name: with_defaults(value) for name, value in settings.items()}
-
-
-def require_mode(mode: str) -> None:
-    if mode not in ("tensor", "predict", "loss"):
-        raise ValueError(f'mode must be "tensor", "predict" or "loss", not {mode!r}.')

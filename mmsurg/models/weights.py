@@ -92,4 +92,9 @@ def load_exactly(module: nn.Module, weights: Mapping[str, Tensor], origin: str |
             f"{origin} does not fit {type(module).__name__}. Weights {'; '.join(found)}. "
             "Give a file made for this model, or the config that the file was trained with."
         )
+    if damaged := [key for key, tensor in weights.items() if tensor.isnan().any()]:
+        raise UserError(
+            f"{origin} has NaN weights, in {listing(damaged, 3)}: its training diverged. Train it "
+            "again with a lower optim_wrapper.optimizer.lr."
+        )
     module.load_state_dict(weights)

@@ -7,17 +7,3 @@ from mmsurg.ops.precision import in_float32
 from mmsurg.ops.scan import scan_matrix, scan_step, ssm_scan
 from mmsurg.ops.short_conv import short_conv
 from mmsurg.ops.transition import transition_matrix
-
-__all__ = [
-    "centroid_adjacency",
-    "cluster_tokens",
-    "in_float32",
-    "region_masks",
-    "scan_matrix",
-    "scan_step",
-    "self_attention",
-    "short_conv",
-    "sinkhorn",
-    "ssm_scan",
-    "transition_matrix",
-]

@@ -32,7 +32,7 @@ def autocast_dtype(device: torch.device) -> torch.dtype:
     return (blank @ blank).dtype
 
 
-def narrow_linear_layers(module: torch.nn.Module, dtype: torch.dtype) -> None:
+def cast_linear_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
     """Round the weights once, as autocast otherwise does on every call."""
     for layer in module.modules():
         if isinstance(layer, torch.nn.Linear) and layer.weight.dtype != dtype:

@@ -1,4 +1,4 @@
-"""Working a function out again in the backward pass, in place of keeping its steps."""
+"""Activation checkpointing."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,5 +1,3 @@
 """Synthetic surgeries, written in each dataset's own format."""
 
 from mmsurg.phantom.writer import write_phantom
-
-__all__ = ["write_phantom"]

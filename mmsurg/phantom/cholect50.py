@@ -6,8 +6,8 @@ from pathlib import Path
 from mmsurg.phantom.pictures import in_folder, write_images, write_video
 from mmsurg.phantom.scene import Scene
 from mmsurg.phantom.script import Script
-from mmsurg.sources.cholect50 import COLUMNS, ROW_LENGTH
-from mmsurg.sources.cholect50_classes import CLASSES, TRIPLET_PARTS
+from mmsurg.sources.public.cholect50 import COLUMNS, ROW_LENGTH
+from mmsurg.sources.public.cholect50_classes import CLASSES, TRIPLET_PARTS
 
 
 def write_cholect50(root: Path, video_id: str, scene: Scene, *, series: str, mp4: bool) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mmsurg.phantom.pictures import in_folder, write_images, write_video
 from mmsurg.phantom.scene import Scene
-from mmsurg.sources.cholect50_classes import INSTRUMENTS
-from mmsurg.sources.cholectrack20 import EVENTS, FOLDERS, FPS, CholecTrack20
+from mmsurg.sources.public.cholect50_classes import INSTRUMENTS
+from mmsurg.sources.public.cholectrack20 import EVENTS, FOLDERS, FPS, CholecTrack20
 
 # What each kind of work brings about, and after how many seconds.
 CAUSES = {"cut": "bleeding", "clip": "bleeding", "coagulate": "smoke", "aspirate": "occluded"}

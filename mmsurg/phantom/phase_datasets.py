@@ -7,10 +7,10 @@ import numpy as np
 
 from mmsurg.phantom.pictures import in_folder, write_images, write_video
 from mmsurg.phantom.scene import Scene
-from mmsurg.sources.cholec80 import TOOLS
-from mmsurg.sources.cholect50_classes import INSTRUMENTS, PHASES
-from mmsurg.sources.heichole import HeiChole
-from mmsurg.sources.m2cai16 import M2CAI16
+from mmsurg.sources.public.cholec80 import TOOLS
+from mmsurg.sources.public.cholect50_classes import INSTRUMENTS, PHASES
+from mmsurg.sources.public.heichole import HeiChole
+from mmsurg.sources.public.m2cai16 import M2CAI16
 from mmsurg.tasks import runs
 
 
@@ -18,11 +18,7 @@ def write_cholec80(root: Path, video_id: str, scene: Scene, *, series: str, mp4:
     # The real files have one row more than 25 for each image.
     phases = np.r_[scene.script.phases.repeat(25), scene.script.phases[-1]]
     _write_names(root / "phase_annotations" / f"{video_id}-phase.txt", np.take(PHASES, phases))
-    present = np.zeros((len(scene.script.phases), len(TOOLS)), int)
-    for action in scene.script.actions:
-        present[action.start : action.end, INSTRUMENTS.index(action.parts[0])] = 1
-        present[action.start : action.end, -1] |= action.parts[2] == "specimen_bag"
-    rows = [("Frame", *TOOLS), *((25 * second, *row) for second, row in enumerate(present))]
+    rows = [("Frame", *TOOLS), *((25 * second, *row) for second, row in enumerate(_tools(scene)))]
     _write_rows(root / "tool_annotations" / f"{video_id}-tool.txt", rows, "\t")
     _write_pictures(root, video_id, scene, mp4 and f"videos/{video_id}.mp4")
 
@@ -47,7 +43,7 @@ def write_autolaparo(root: Path, video_id: str, scene: Scene, *, series: str, mp
 
 
 def write_custom(root: Path, video_id: str, scene: Scene, *, series: str, mp4: bool) -> None:
-    """The cases take turns at each form of label file, and have a second track with holes."""
+    """The cases take turns at each form of label file, and have steps with holes, and tools."""
     phases, form = scene.script.phases, int(video_id.removeprefix("case")) % 3
     spans = list(zip(*runs(phases), strict=True))
     forms: tuple[list, ...] = (
@@ -60,6 +56,8 @@ def write_custom(root: Path, video_id: str, scene: Scene, *, series: str, mp4: b
     steps = [(action.start, min(action.end, len(phases)), action.parts[1]) for action in acts]
     rows = [("start", "end", "label"), *(steps or [(0, 1, "-1")])]
     _write_rows(root / "labels" / "step" / f"{video_id}.csv", rows, ",")
+    tools = [("second", *TOOLS), *((second, *row) for second, row in enumerate(_tools(scene)))]
+    _write_rows(root / "labels" / "tool" / f"{video_id}.csv", tools, ",")
     _write_pictures(root, video_id, scene, mp4 and f"videos/{video_id}.mp4")
 
 
@@ -68,6 +66,14 @@ def write_custom_tables(root: Path, split: Mapping[str, Sequence[str]]) -> None:
     patients = [(v, f"P{ids.index(same_patient[0] if v in same_patient else v)}") for v in ids]
     _write_rows(root / "patients.csv", [("video", "patient"), *patients], ",")
     _write_rows(root / "classes.txt", zip(PHASES), ",")
+
+
+def _tools(scene: Scene) -> np.ndarray:
+    present = np.zeros((len(scene.script.phases), len(TOOLS)), int)
+    for action in scene.script.actions:
+        present[action.start : action.end, INSTRUMENTS.index(action.parts[0])] = 1
+        present[action.start : action.end, -1] |= action.parts[2] == "specimen_bag"
+    return present
 
 
 def _clock(seconds: int) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmsurg.sources.cholect50_classes import TRIPLETS
+from mmsurg.sources.public.cholect50_classes import TRIPLETS
 from mmsurg.tasks import CLIP_SECONDS
 
 PHASE_SHARES = (0.08, 0.26, 0.16, 0.2, 0.1, 0.14, 0.06)

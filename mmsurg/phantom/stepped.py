@@ -10,8 +10,8 @@ import numpy as np
 from mmsurg.phantom.pictures import in_folder, write_images, write_video
 from mmsurg.phantom.scene import Scene
 from mmsurg.phantom.script import Script, draw_actions
-from mmsurg.sources.multibypass140 import CENTRES
-from mmsurg.sources.multibypass140_classes import PHASES, STEPS
+from mmsurg.sources.public.multibypass140 import CENTRES
+from mmsurg.sources.public.multibypass140_classes import PHASES, STEPS
 from mmsurg.tasks import runs
 
 GRASP_CLASSES = {"phases": 11, "steps": 21}

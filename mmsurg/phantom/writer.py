@@ -20,7 +20,7 @@ from mmsurg.phantom.scene import Scene
 from mmsurg.phantom.script import Script, write_lookalike_script, write_script
 from mmsurg.sources import source_class
 from mmsurg.sources.layout import series_of
-from mmsurg.sources.phase_text import numbered_split
+from mmsurg.sources.public.phase_text import numbered_split
 
 SHORTEST_SECONDS = 20
 # Raise this whenever the same settings come to draw something else.

@@ -1,9 +1,8 @@
 """What a report shows beside the answers: the truth, and pictures."""
 
-from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,21 +14,30 @@ from mmsurg.prediction.predictor import Predictor, Recording
 from mmsurg.prediction.report import Picture
 from mmsurg.sources import SOURCES, Source, source_class
 from mmsurg.sources.alignment import labels_per_second
-from mmsurg.sources.label_files import read_track
+from mmsurg.sources.formats.label_files import read_label_file, read_track
+from mmsurg.sources.formats.label_rows import LabelRows
+from mmsurg.sources.formats.presence import presence_columns, presence_track
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
+from mmsurg.tasks import Task
 from mmsurg.visualization.clusters import has_clusters, paint_clusters
 from mmsurg.visualization.pages import small
 
 _PICTURES = 8
 
 
-def read_truth(file: Path, task: Mapping[str, Any], source: Recording) -> np.ndarray:
-    """The class of the model's track at each second, from a label file."""
+def read_truth(file: Path, task: Task, source: Recording) -> np.ndarray:
+    """The model's label track, from a label file."""
     if file.suffix.lower() == ".json":
         return _from_dataset(file, task)
-    rows = read_track(file, task["track"], video=source.path.absolute().name.removesuffix(".npy"))
-    reader = SOURCES.get(task["dataset"], Source)
-    ids = rows.class_ids(task["classes"], reader.first_class)
+    video = source.path.absolute().name.removesuffix(".npy")
+    if columns := presence_columns(read_label_file(file, video), task["classes"]):
+        return presence_track(columns, task["classes"], partial(_per_second, source))
+    rows = read_track(file, task.track, video=video)
+    first_class = SOURCES.get(task["dataset"], Source).first_class
+    return _per_second(source, rows, rows.class_ids(task["classes"], first_class))
+
+
+def _per_second(source: Recording, rows: LabelRows, ids: np.ndarray) -> np.ndarray:
     if isinstance(source, Frames) and source.kind == "video":
         truth = labels_per_second(rows, ids, source)
     else:
@@ -44,16 +52,16 @@ def read_truth(file: Path, task: Mapping[str, Any], source: Recording) -> np.nda
     return truth
 
 
-def _from_dataset(file: Path, task: Mapping[str, Any]) -> np.ndarray:
+def _from_dataset(file: Path, task: Task) -> np.ndarray:
     for root in file.absolute().parents[:4]:
         with suppress(UserError):
             source = source_class(task["dataset"])(root)
             ids = [key for key, own in source.label_files.items() if own.samefile(file)]
-            if len(ids) == 1 and (labels := source.read(ids[0]).track(task["track"])).ndim == 1:
-                return labels
+            if len(ids) == 1:
+                return source.read(ids[0]).track(task.track)
     raise UserError(
-        f"{file}: not one video's {task['dataset']} labels with one {task['track']} for each "
-        "second. Give a table of start,end,label rows, or leave --labels out."
+        f"{file}: not one video's {task['dataset']} labels. Give a table of "
+        "start,end,label rows, or leave --labels out."
     )
 
 

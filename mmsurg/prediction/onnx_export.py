@@ -11,20 +11,22 @@ from torch import Tensor, nn
 
 from mmsurg.errors import UserError
 from mmsurg.files import atomic_path
+from mmsurg.models import PhaseRecognizer
+from mmsurg.prediction.pipeline import stream_step
 from mmsurg.prediction.predictor import Predictor
-from mmsurg.prediction.wiring import step_answers
+from mmsurg.testing import check_temporal_head
 
 FORMAT_VERSION = 1
 
 
 class _Step(nn.Module):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: PhaseRecognizer) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, shown: Tensor, second: Tensor, *state: Tensor) -> dict[str, Tensor]:
         features = shown if self.model.backbone is None else self.model.encode(shown)
-        answers, following = step_answers(self.model.cls_head, features, second, state)
+        answers, following = stream_step(self.model.cls_head, features, second, list(state))
         return answers | {f"next_state_{index}": tensor for index, tensor in enumerate(following)}
 
 
@@ -45,10 +47,10 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     inputs = {"frames": torch.randint(256, shape, dtype=torch.uint8)}
     if predictor.clips is None:
         predictor.require_causal("be exported as a step")
-        head = predictor.model.cls_head
+        check_temporal_head(head := predictor.head, for_export=True)
         inputs = inputs if predictor.encoder else {"features": torch.zeros(1, head.in_channels)}
         inputs["second"] = torch.zeros(1, dtype=torch.int64)
-        inputs |= {f"state_{index}": tensor for index, tensor in enumerate(head.first_state())}
+        inputs |= {f"state_{index}": tensor for index, tensor in enumerate(head.initial_state())}
     module = (predictor.clips or _Step(predictor.model)).eval()
 
     with warnings.catch_warnings(), torch.no_grad():
@@ -61,11 +63,10 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
             dynamo=True,
             verbose=False,
         )
-    task = predictor.task
     about = {
         "mmsurg_format": FORMAT_VERSION,
-        "task": task,
-        "classes": task.get("outputs") or task["classes"],
+        "task": predictor.task.settings,
+        "classes": predictor.task.classes,
         "preprocessing": predictor.record["preprocessing"] | {"moments": moments},
         "notes": predictor.notes("video"),
     }

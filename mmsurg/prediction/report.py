@@ -9,21 +9,13 @@ import numpy as np
 
 from mmsurg.files import write_text
 from mmsurg.prediction.answers import Prediction
-from mmsurg.prediction.readings import captions, chosen
 from mmsurg.prediction.report_panels import durations, panels
 from mmsurg.tasks import runs
+from mmsurg.tasks.tracks import at_seconds, is_labelled
 from mmsurg.version import __version__
 from mmsurg.visualization.pages import as_jpeg, clock, render
 
 _TICK_SECONDS = (1, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)
-_TASKS = {
-    "phase": "Phase recognition",
-    "forecast": "Phase recognition and forecast",
-    "state_change": "State-change prediction",
-    "rsd": "Remaining duration",
-    "transition": "Time until each class",
-    "anticipation": "Anticipation",
-}
 
 
 class Picture(NamedTuple):
@@ -39,17 +31,19 @@ def write_report(
     truth: np.ndarray | None = None,
     pictures: Sequence[Picture] = (),
 ) -> None:
-    """`truth` has the class of the model's track at each second."""
-    length, texts = len(prediction), np.array(captions(prediction), object)
-    truth = None if truth is None else np.r_[truth, [-1] * length][:length]
+    """`truth` is the model's label track."""
+    task, length, texts = prediction.task, len(prediction), prediction.captions()
+    truth = None if truth is None else at_seconds(truth, np.arange(length))
+    predicted = task.predicted_track(prediction.values)
+    predicted = None if predicted is None else prediction.masked(predicted)
     step = next((step for step in _TICK_SECONDS if length / step <= 10), _TICK_SECONDS[-1])
     text = render(
         __package__,
         "report.html",
         name=recording.absolute().name,
-        task=_TASKS[prediction.task["name"]],
-        track=prediction.task["track"],
-        dataset=prediction.task["dataset"],
+        task=task.title,
+        track=task.track,
+        dataset=task["dataset"],
         version=__version__,
         length=length,
         duration=clock(length),
@@ -60,8 +54,8 @@ def write_report(
             (100 * second / length, clock(second))
             for second in range(0, max(length * 94 // 100, 1), step)
         ],
-        durations=durations(prediction, truth),
-        accuracy=_accuracy(prediction, truth),
+        durations=[] if predicted is None else durations(task.classes, predicted, truth),
+        accuracy=_accuracy(predicted, truth),
         has_truth=truth is not None,
         captions=[(int(start), texts[start]) for start in runs(texts)[0]],
         pictures=[(s, clock(s), texts[s], as_jpeg(rgb)) for s, rgb in pictures],
@@ -77,8 +71,9 @@ def _link(recording: Path, folder: Path) -> str | None:
     return ("../" if is_above else "./") + quote(recording.name, errors="surrogateescape")
 
 
-def _accuracy(prediction: Prediction, truth: np.ndarray | None) -> str | None:
-    ids = chosen(prediction).get(prediction.task["track"], (None,))[0]
-    if truth is None or ids is None or not (scored := (truth >= 0) & (ids >= 0)).any():
+def _accuracy(predicted: np.ndarray | None, truth: np.ndarray | None) -> str | None:
+    if truth is None or predicted is None:
         return None
-    return f"{100 * (ids == truth)[scored].mean():.1f}%"
+    is_right = (predicted == truth).reshape(len(truth), -1).all(1)
+    is_right = is_right[is_labelled(predicted) & is_labelled(truth)]
+    return f"{100 * is_right.mean():.1f}%" if is_right.size else None

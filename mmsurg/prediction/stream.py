@@ -4,7 +4,6 @@ import json
 import math
 from collections import deque
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,10 +12,7 @@ from mmsurg.errors import UserError
 from mmsurg.media.shrink import as_cached
 from mmsurg.models.weights import read_weight_file, write_weight_file
 from mmsurg.prediction.answers import Answer
-from mmsurg.prediction.wiring import step_answers
-
-if TYPE_CHECKING:
-    from mmsurg.prediction.predictor import Predictor
+from mmsurg.prediction.pipeline import Pipeline, as_arrays, stream_step
 
 FORMAT_VERSION = 1
 # Containers round timestamps to a millisecond.
@@ -26,9 +22,9 @@ _ROUNDING = 5e-4
 class Stream:
     """Time and memory for a frame do not grow. A frame stands for a second at most."""
 
-    def __init__(self, predictor: "Predictor", state: str | Path | None = None) -> None:
-        self.predictor = predictor
-        self._memory = [] if predictor.clips else predictor.stepping_head.first_state()
+    def __init__(self, model: Pipeline, state: str | Path | None = None) -> None:
+        self.model = model
+        self._memory = [] if model.clips else model.streaming_head.initial_state()
         # The recent frames, each with the time at which it came.
         self._frames: deque[tuple[float, np.ndarray]] = deque()
         self._next_second = 0
@@ -54,7 +50,7 @@ class Stream:
             raise UserError(f"Times must start from 0 and grow, but {now} follows {self.time}.")
         self._frames.append((now, self._prepared(frame)))
         self.time = now
-        moments = self.predictor.moments("images" if time is None else "video")
+        moments = self.model.moments("images" if time is None else "video")
 
         answers = []
         while (second := self._next_second) + max(moments.max(), 0) <= now + _ROUNDING:
@@ -72,7 +68,7 @@ class Stream:
 
     def save(self, path: str | Path) -> None:
         """For `Predictor.stream(path)`. The file holds the last few frames, shrunken."""
-        about = {"format": FORMAT_VERSION, "model": self.predictor.digest, "time": self.time}
+        about = {"format": FORMAT_VERSION, "model": self.model.digest, "time": self.time}
         about |= {"next_second": self._next_second, "times": [time for time, _ in self._frames]}
         latest = self.latest.values if self.latest else {}
         contents = {
@@ -86,32 +82,32 @@ class Stream:
     def _restore(self, path: Path) -> None:
         saved = read_weight_file(path)["state_dict"]
         about = json.loads(saved.get("about", "{}"))
-        if about.get("model") != self.predictor.digest or about["format"] > FORMAT_VERSION:
+        if about.get("model") != self.model.digest or about["format"] > FORMAT_VERSION:
             raise UserError(
                 f"{path} is not a stream of this checkpoint. Give the one that saved it."
             )
-        self._memory = [tensor.to(self.predictor.device) for tensor in saved["memory"]]
+        self._memory = [tensor.to(self.model.device) for tensor in saved["memory"]]
         self._frames = deque(zip(about["times"], (f.numpy() for f in saved["frames"]), strict=True))
         self._next_second, self.time = about["next_second"], about["time"]
         if about["latest"] is not None:
             values = {name: value.numpy() for name, value in saved["latest"].items()}
-            self.latest = Answer(self.predictor.task, values, about["latest"])
+            self.latest = Answer(self.model.task, values, about["latest"])
 
     @property
     def _takes_features(self) -> bool:
-        return self.predictor.clips is None and self.predictor.encoder is None
+        return self.model.clips is None and self.model.encoder is None
 
     def _prepared(self, frame: np.ndarray) -> np.ndarray:
         frame = np.asarray(frame)
         found = f"{frame.dtype} {list(frame.shape)}"
         if self._takes_features:
-            channels = self.predictor.model.cls_head.in_channels
+            channels = self.model.head.in_channels
             if frame.shape != (channels,) or not np.isfinite(frame).all():
                 raise UserError(f"This model takes {channels} finite features, not {found}.")
             return frame.astype(np.float32)
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
             raise UserError(f"A frame must be uint8 RGB [height, width, 3], not {found}.")
-        return as_cached(frame, self.predictor.size)
+        return as_cached(frame, self.model.size)
 
     def _on_screen(self, moment: float) -> np.ndarray | None:
         shown = (
@@ -125,18 +121,14 @@ class Stream:
         return next((frame for frame in frames if frame is not None), own)
 
     def _answer(self, shown: np.ndarray, second: int) -> Answer:
-        predictor = self.predictor
-        if predictor.clips:
-            rows = predictor.answer_clips(shown)
-        else:
-            features = torch.from_numpy(
-                shown[0] if self._takes_features else predictor.encode(shown)
-            )
+        model = self.model
+        rows = {"features": shown[0]} if self._takes_features else model.on_frames(shown)
+        if not model.clips:
+            features = torch.from_numpy(rows["features"]).to(model.device)
+            time = torch.tensor([second], device=model.device)
             with torch.inference_mode():
-                inputs = (
-                    features.to(predictor.device),
-                    torch.tensor([second], device=predictor.device),
+                outputs, self._memory = stream_step(
+                    model.streaming_head, features, time, self._memory
                 )
-                answers, self._memory = step_answers(predictor.stepping_head, *inputs, self._memory)
-            rows = {name: value.cpu().numpy() for name, value in answers.items()}
-        return Answer(predictor.task, {name: row[0] for name, row in rows.items()}, second)
+            rows = as_arrays(outputs)
+        return Answer(model.task, {name: row[0] for name, row in rows.items()}, second)

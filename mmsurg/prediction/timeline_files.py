@@ -7,22 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from mmsurg.files import as_cell_text, atomic_path, write_text
-from mmsurg.prediction.answers import Prediction
-from mmsurg.prediction.readings import captions, chosen, column_names, segments
+from mmsurg.prediction.answers import Prediction, rounded
 from mmsurg.tasks import runs
 from mmsurg.visualization.pages import clock
 
 FORMAT_VERSION = 1
-_DECIMALS = 6
 # Players read these as markup.
 _AS_TEXT = str.maketrans("<>{}\\", "\u2039\u203a()/")
 
 
 def write_csv(path: Path, prediction: Prediction) -> None:
     """A row for each second that has an answer."""
-    picks, values = chosen(prediction), prediction.values
-    header = ["second", "time", *(track.replace(" ", "_") for track in picks)]
-    header += [c for n, v in values.items() for c in column_names(prediction.task, n, v.shape[1:])]
+    picks, values = prediction.labels(), prediction.values
+    header = ["second", "time", *picks]
+    header += [column for name in values for column in prediction.task.output_columns(name)]
     cells = [(ids, [*map(as_cell_text, names), ""]) for ids, names in picks.values()]
     # The byte-order mark makes Excel read accents.
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
@@ -31,7 +29,7 @@ def write_csv(path: Path, prediction: Prediction) -> None:
         for second in np.flatnonzero(prediction.has_answer).tolist():
             numbers = np.concatenate([np.ravel(rows[second]) for rows in values.values()])
             labels = (names[ids[second]] for ids, names in cells)
-            writer.writerow([second, clock(second), *labels, *_rounded(numbers)])
+            writer.writerow([second, clock(second), *labels, *rounded(numbers)])
 
 
 def write_timeline(path: Path, prediction: Prediction, name: str, digest: str) -> None:
@@ -40,13 +38,11 @@ def write_timeline(path: Path, prediction: Prediction, name: str, digest: str) -
         "format": FORMAT_VERSION,
         "video": name,
         "digest": digest,
-        "task": prediction.task,
+        "task": prediction.task.settings,
         "classes": prediction.classes,
         "notes": list(prediction.notes),
         "seconds": len(prediction),
-        "segments": {
-            t.replace(" ", "_"): segments(*pick) for t, pick in chosen(prediction).items()
-        },
+        "segments": {name: _segments(*labels) for name, labels in prediction.labels().items()},
     }
     has_answer = prediction.has_answer
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8") as file:
@@ -54,22 +50,26 @@ def write_timeline(path: Path, prediction: Prediction, name: str, digest: str) -
         for value, rows in prediction.values.items():
             file.write(f',\n "{value}": [')
             for second, row in enumerate(rows):
-                text = json.dumps(_rounded(row) if has_answer[second] else None)
-                file.write(f"{',' * (second > 0)}\n  {text}")
+                text = json.dumps(rounded(row) if has_answer[second] else None)
+                file.write(f"{',' if second else ''}\n  {text}")
             file.write("\n ]")
         file.write("\n}\n")
 
 
+def _segments(ids: np.ndarray, names: list[str]) -> list[dict[str, object]]:
+    return [
+        {"start": int(start), "end": int(end), "label": names[ids[start]]}
+        for start, end in zip(*runs(ids), strict=True)
+        if ids[start] >= 0
+    ]
+
+
 def write_subtitles(path: Path, prediction: Prediction) -> None:
     """SubRip, which every player reads."""
-    texts = np.array(captions(prediction), object)
+    texts = prediction.captions()
     cues = [(start, end) for start, end in zip(*runs(texts), strict=True) if texts[start].strip()]
     blocks = []
     for number, (start, end) in enumerate(cues, 1):
         lines = filter(str.strip, texts[start].translate(_AS_TEXT).splitlines())
         blocks.append("\n".join([str(number), f"{clock(start)},000 --> {clock(end)},000", *lines]))
     write_text(path, "".join(f"{block}\n\n" for block in blocks))
-
-
-def _rounded(values: np.ndarray) -> list[float]:
-    return values.astype(float).round(_DECIMALS).tolist()

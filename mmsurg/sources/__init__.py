@@ -8,22 +8,8 @@ from mmsurg.sources.catalog import (
     register_source,
     source_class,
 )
+from mmsurg.sources.formats.split_files import SUBSETS
 from mmsurg.sources.pictures import open_pictures
 from mmsurg.sources.source import Source
-from mmsurg.sources.split_files import SUBSETS
 from mmsurg.sources.splits import resolve_split
 from mmsurg.sources.surgery import Surgery
-
-__all__ = [
-    "SOURCES",
-    "SUBSETS",
-    "Source",
-    "Surgery",
-    "open_pictures",
-    "open_source",
-    "read_dataset",
-    "read_surgeries",
-    "register_source",
-    "resolve_split",
-    "source_class",
-]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mmsurg.media import Frames, ImageFolder, Video
-from mmsurg.sources.label_rows import LabelRows
+from mmsurg.sources.formats.label_rows import LabelRows
 
 # Minutes that were read as seconds, or every frame read as a second, would start it earlier still.
 _LEAST_LAST_START = 0.05

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmsurg.errors import UserError, listing
-from mmsurg.sources.autolaparo import AutoLaparo
-from mmsurg.sources.cholec80 import Cholec80
-from mmsurg.sources.cholect50 import CholecT50
-from mmsurg.sources.cholectrack20 import CholecTrack20
-from mmsurg.sources.custom import Custom
-from mmsurg.sources.grasp import GraSP
-from mmsurg.sources.heichole import HeiChole
+from mmsurg.sources.custom.dataset import Custom
 from mmsurg.sources.layout import child
-from mmsurg.sources.m2cai16 import M2CAI16
-from mmsurg.sources.multibypass140 import MultiBypass140
+from mmsurg.sources.public.autolaparo import AutoLaparo
+from mmsurg.sources.public.cholec80 import Cholec80
+from mmsurg.sources.public.cholect50 import CholecT50
+from mmsurg.sources.public.cholectrack20 import CholecTrack20
+from mmsurg.sources.public.grasp import GraSP
+from mmsurg.sources.public.heichole import HeiChole
+from mmsurg.sources.public.m2cai16 import M2CAI16
+from mmsurg.sources.public.multibypass140 import MultiBypass140
 from mmsurg.sources.source import Source
 from mmsurg.sources.surgery import Surgery
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mmsurg.errors import UserError, listing
 from mmsurg.media import Frames
-from mmsurg.sources.label_rows import LabelRows
+from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.surgery import Surgery
 
 Split = Mapping[str, Sequence[str]]

@@ -7,9 +7,10 @@ from typing import Any
 
 from mmsurg.errors import UserError, listing
 from mmsurg.files import read_json
+from mmsurg.sources.formats.split_files import SUBSETS, read_split_file, subset_name
 from mmsurg.sources.layout import phantom_series
+from mmsurg.sources.pictures import recording_digests
 from mmsurg.sources.source import Source
-from mmsurg.sources.split_files import SUBSETS, read_split_file, subset_name
 from mmsurg.sources.surgery import Surgery
 
 DEFAULT = "default"
@@ -46,16 +47,19 @@ def resolve_split(
     return subsets | typed
 
 
-def require_distinct(placed: Iterable[tuple[Surgery, str]]) -> None:
+def require_distinct(
+    placed: Iterable[tuple[Surgery, str]], cache: str | Path | None = None
+) -> None:
     """Refuse one recording that is in two subsets under two names."""
     seen: dict[str, tuple[str, str]] = {}
     for surgery, subset in placed:
-        other_subset, other = seen.setdefault(surgery.digest, (subset, surgery.id))
-        if other_subset != subset:
-            raise UserError(
-                f"{surgery.label_file}: {surgery.id} ({subset}) and {other} ({other_subset}) are "
-                "the same recording. Remove one of them."
-            )
+        for digest in recording_digests(surgery, cache):
+            other_subset, other = seen.setdefault(digest, (subset, surgery.id))
+            if other_subset != subset:
+                raise UserError(
+                    f"{surgery.label_file}: {surgery.id} ({subset}) and {other} ({other_subset}) "
+                    "are the same recording. Remove one of them."
+                )
 
 
 def _require_apart(source: Source, subsets: Mapping[str, list[str]], file: Path | None) -> None:

@@ -36,6 +36,8 @@ class Surgery:
     may_end_early: bool = False
     # The seconds by which labels and pictures of this dataset are known to differ in length.
     length_slack: int = 0
+    # Whether `identity` comes from the bytes of its files, which a new container would change.
+    is_known_by_contents: bool = False
     # What the reader found wrong and worked around.
     faults: Sequence[str] = ()
 

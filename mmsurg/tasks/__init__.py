@@ -1,30 +1,18 @@
-"""Pure functions from label tracks to samples and targets."""
+"""Tasks. Each has a file here, which is found and registered without being listed anywhere."""
 
-from mmsurg.tasks import long_term, published, short_term
-from mmsurg.tasks.clips import CLIP_SECONDS, Clips, clip_moments, frame_offsets
-from mmsurg.tasks.progress import phase_progress, runs
-from mmsurg.tasks.setting import PROTOCOLS, Setting
-from mmsurg.tasks.state_change import (
-    STATES,
-    as_multi_label,
-    state_change_targets,
-    state_change_times,
-)
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = [
-    "CLIP_SECONDS",
-    "PROTOCOLS",
-    "STATES",
-    "Clips",
-    "Setting",
-    "as_multi_label",
-    "clip_moments",
-    "frame_offsets",
-    "long_term",
-    "phase_progress",
-    "published",
-    "runs",
-    "short_term",
-    "state_change_targets",
-    "state_change_times",
-]
+from mmsurg.scores.segments import runs
+from mmsurg.scores.state_change import STATES
+from mmsurg.tasks.anticipation import OnsetSampler
+from mmsurg.tasks.base import TASKS, ClipTask, SequenceTask, Task, register_task, task_class
+from mmsurg.tasks.clips import CLIP_SECONDS, PROTOCOLS, Clips, ClipSampler, Setting, frame_offsets
+from mmsurg.tasks.outputs import Curve, Ribbon, Strips
+from mmsurg.tasks.phase import phase_progress
+from mmsurg.tasks.sliding_window import SlidingWindowSampler
+from mmsurg.tasks.state_change import StateChangeSampler, state_change_targets, state_change_times
+from mmsurg.tasks.tracks import as_multi_label
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -1,11 +1,15 @@
-"""Clips, and which of their moments become frames."""
+"""What a clip sampler is given and returns, and which moments of a clip become frames."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mmsurg.errors import UserError
+from mmsurg.tasks.tracks import Tracks
 
+PROTOCOLS = ("standard", "published")
 CLIP_SECONDS = 4
 # The paper's 8 frames, 8 apart, at 25 fps.
 VIDEO_SPAN_SECONDS = 2.56
@@ -23,6 +27,46 @@ class Clips(NamedTuple):
 
     def only(self, kept: np.ndarray) -> "Clips":
         return Clips(*(field[kept] for field in self))
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a sampler is told of its dataset. `classes` has the names for each track."""
+
+    track: str
+    classes: Mapping[str, Sequence[str]]
+    protocol: str = "standard"
+    is_training: bool = False
+
+    def __post_init__(self) -> None:
+        if self.protocol not in PROTOCOLS:
+            raise UserError(f"data.protocol must be {' or '.join(PROTOCOLS)}, not {self.protocol}.")
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.classes[self.track])
+
+    def of_dataset(self, name: str) -> dict[str, Any]:
+        """The settings that every task has."""
+        return {"dataset": name, "track": self.track, "classes": self.names}
+
+    def is_published(self, rules: str | None, *tracks: str) -> bool:
+        if self.protocol == "published" and (rules is None or not self.classes.keys() >= {*tracks}):
+            raise UserError("The paper has no benchmark for this data. Use data.protocol=standard.")
+        return self.protocol == "published"
+
+
+class ClipSampler(Protocol):
+    """Chooses the clips of one surgery, and gives their targets."""
+
+    @property
+    def clip_seconds(self) -> int: ...
+
+    def task(self, setting: Setting) -> dict[str, Any]:
+        """The `name` of the registered task that the targets are for, and its settings."""
+
+    def __call__(self, tracks: Tracks, has_frame: np.ndarray, setting: Setting) -> Clips:
+        """`has_frame` [seconds] says which seconds have a picture."""
 
 
 def frame_offsets(kind: str, num_frames: int, clip_seconds: int = CLIP_SECONDS) -> np.ndarray:

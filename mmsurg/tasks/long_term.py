@@ -7,20 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mmsurg.tasks.state_change import as_multi_label, holds
+from mmsurg.tasks.tracks import as_multi_label, covered, is_labelled
 
 HORIZON_MINUTES = (2, 3, 5)
-
-
-def is_labelled(labels: np.ndarray) -> np.ndarray:
-    """bool [seconds], for either kind of track."""
-    return labels.reshape(len(labels), -1)[:, 0] >= 0
-
-
-def covered(flags: np.ndarray, times: np.ndarray, clip_seconds: int) -> np.ndarray:
-    """Whether the flag is set on every second of the clip at each time."""
-    whole = holds(np.r_[flags, False][:, None], -clip_seconds, 0)[:, 0]
-    return (times >= 0) & (times <= len(flags)) & whole[times.clip(0, len(flags))]
 
 
 def window_times(labels: np.ndarray, clip_seconds: int = 4, stride: int = 20) -> np.ndarray:

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mmsurg.tasks.long_term import covered, is_labelled, majority
-from mmsurg.tasks.progress import runs
+from mmsurg.scores.segments import runs
+from mmsurg.tasks.long_term import majority
+from mmsurg.tasks.tracks import covered, is_labelled
 
 MARGIN_SECONDS = 100
 # The last phase that CholecT50's countdowns reach.

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmsurg.tasks.clips import Clips
-from mmsurg.tasks.long_term import covered, is_labelled
-from mmsurg.tasks.state_change import holds
+from mmsurg.tasks.tracks import covered, holds, is_labelled
 
 HORIZON_SECONDS = (1, 3, 5)
 NO_EVENT = "none"

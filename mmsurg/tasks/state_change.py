@@ -1,23 +1,83 @@
-"""SurgFUTR's Algorithm 2: the moments to learn state changes from, and their targets."""
+"""State-change prediction: SurgFUTR's Algorithm 2, and the task that it samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
+from mmaction.registry import TASK_UTILS
 from numpy.typing import ArrayLike
 
 from mmsurg.errors import UserError
-from mmsurg.tasks.clips import CLIP_SECONDS
+from mmsurg.scores.resampling import Draws, Scores
+from mmsurg.scores.state_change import SCORED_STATES, STATES, drawn_state_change_scores
+from mmsurg.tasks.base import CONSTANT, ClipTask, register_task
+from mmsurg.tasks.clips import CLIP_SECONDS, Clips, Setting
+from mmsurg.tasks.outputs import Decoded, Panel, Strips, Values, list_present
+from mmsurg.tasks.tracks import Tracks, as_multi_label, holds
 
-STATES = ("continuity", "discontinuity", "onset", "background")
 # Indexed by [present now, present later].
 _STATE_OF = np.array([[3, 2], [1, 0]])
 
 
-def as_multi_label(labels: ArrayLike, num_classes: int | None = None) -> np.ndarray:
-    """A track as [seconds, classes] of 0/1, with rows of -1 where it is unlabelled."""
-    track = np.asarray(labels)
-    if track.ndim == 2:
-        return track
-    classes = np.arange(num_classes or track.max(initial=0) + 1)
-    return np.where(track[:, None] < 0, np.int8(-1), track[:, None] == classes)
+@register_task
+class StateChangeTask(ClipTask):
+    """For each class, which of the four `STATES` the next clip brings: [classes, 4]."""
+
+    name, title = "state_change", "State-change prediction"
+
+    def head_settings(self) -> dict[str, Any]:
+        return {"type": "StateChangeHead", "num_classes": len(self.classes)}
+
+    def examples(self, targets: np.ndarray) -> np.ndarray:
+        return targets != STATES.index("background")
+
+    def fit_blind(self, times: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
+        return {CONSTANT: np.eye(len(STATES))[targets].mean(0)}
+
+    def scores(self, prediction: np.ndarray, target: np.ndarray, draws: Draws, **_: Any) -> Scores:
+        return drawn_state_change_scores(prediction, target, draws)
+
+    def score_columns(self) -> list[str]:
+        precisions, f1s = ([f"{score}_{s}" for s in SCORED_STATES] for score in ("AP", "F1"))
+        return ["mAP", *precisions, "F1", *f1s]
+
+    def output_columns(self, output: str) -> list[str]:
+        return [f"p:{name}:{state}" for name in self.classes for state in STATES]
+
+    def decode(self, values: Values) -> Decoded:
+        return {}
+
+    def captions(self, values: Values) -> list[Sequence[str]]:
+        states, titles = values["probabilities"].argmax(-1), ("Goes on", "Stops", "Starts")
+        return [list_present(t, states == state, self.classes) for state, t in enumerate(titles)]
+
+    def panels(self, values: Values, truth: np.ndarray | None) -> list[Panel]:
+        chances = values["probabilities"]
+        return [
+            Strips(f"Chance of {STATES[state]} in the next 4 s", chances[..., state], self.classes)
+            for state in (2, 1, 0)
+        ]
+
+
+@TASK_UTILS.register_module()
+@dataclass(frozen=True, kw_only=True)
+class StateChangeSampler:
+    """Chooses clips by SurgFUTR's Algorithm 2. `state_change_times` describes the arguments."""
+
+    window: int = 3
+    stride_present: int = 10
+    stride_absent: int = 100
+    clip_seconds: ClassVar[int] = CLIP_SECONDS
+
+    def task(self, setting: Setting) -> dict[str, Any]:
+        return {"name": StateChangeTask.name, "states": list(STATES)}
+
+    def __call__(self, tracks: Tracks, has_frame: np.ndarray, setting: Setting) -> Clips:
+        labels = as_multi_label(tracks[setting.track], len(setting.names))
+        labels = np.where(has_frame[:, None], labels, -1)
+        times = state_change_times(labels, self.window, self.stride_present, self.stride_absent)
+        return Clips(times, state_change_targets(labels, times), np.zeros_like(times))
 
 
 def state_change_times(
@@ -70,13 +130,3 @@ def state_change_targets(labels: ArrayLike, times: ArrayLike) -> np.ndarray:
         raise UserError("A clip touches an unlabelled second. Take times from state_change_times.")
     present = track[seconds].astype(np.int64)
     return _STATE_OF[present[:, :CLIP_SECONDS].max(1), present[:, CLIP_SECONDS:].max(1)]
-
-
-def holds(flags: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """For each second t and column: whether the flag is set on all of [t + start, t + stop)."""
-    # Shifted copies are quicker than a running sum, since windows are a few seconds long.
-    padded = np.pad(flags.astype(bool), ((before := max(-start, 0), max(stop, 0)), (0, 0)))
-    found = np.ones(flags.shape, bool)
-    for shift in range(before + start, before + stop):
-        found &= padded[shift : shift + len(flags)]
-    return found

@@ -11,7 +11,7 @@ import_noise.apply()
 missing_drn.apply()
 old_transformers_api.apply()
 
-from mmsurg.upstream import (  # noqa: E402, F401
+from mmsurg.upstream import (  # noqa: E402
     checkpoint_allow_list,
     cpu_distributed,
     mixed_precision,

@@ -1,7 +1,7 @@
 """mmengine's AmpOptimWrapper asserts a GPU, and `train.py --amp` accepts no other name."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -38,6 +38,15 @@ def require_dtype(name: str) -> str:
     return name
 
 
+def training_dtype(wrapper: Mapping[str, Any]) -> str:
+    """The precision that an optimizer wrapper with these settings trains in."""
+    if "Amp" not in str(wrapper.get("type")):
+        return "float32"
+    # train.py's --amp shows itself only by setting loss_scale.
+    wants_amp = wrapper.get("loss_scale") is not None
+    return require_dtype(wrapper.get("dtype") or choose_dtype(get_device(), wants_amp))
+
+
 def for_any_device(settings: Any) -> Any:
     """An optimizer wrapper's settings as mmsurg's runner takes them."""
     if not isinstance(settings, dict) or "optimizer" not in settings:
@@ -65,8 +74,7 @@ class AnyDeviceAmpOptimWrapper(optim.AmpOptimWrapper):
         self, loss_scale: str | float | dict | None = None, dtype: str | None = None, **options: Any
     ) -> None:
         self.device = get_device()
-        # train.py's --amp shows itself only by setting loss_scale.
-        dtype = require_dtype(dtype or choose_dtype(self.device, wants_amp=loss_scale is not None))
+        dtype = training_dtype({"type": type(self), "loss_scale": loss_scale, "dtype": dtype})
         if dtype == "float16" and self.device != "cpu":
             super().__init__(loss_scale=loss_scale or "dynamic", dtype=dtype, **options)
         else:

@@ -1,19 +1,16 @@
 """mmengine saves no random state, so a resumed run drifts from an unbroken one.
 
 Nothing needs saving if every draw is seeded by its place in the run: each training step by its
-number and rank, and each sample by its epoch and index.
+number and share of the batch, and each sample by its epoch and index.
 """
 
 import random
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
 from mmaction.registry import DATA_SAMPLERS
 from mmengine.dataset import DefaultSampler
-from mmengine.hooks import Hook
-from mmengine.runner import Runner
 
 _STEP, _SAMPLE = range(2)
 
@@ -28,14 +25,10 @@ def seed_cpu_generators(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
 
 
-class StepSeedHook(Hook):
-    priority = "HIGHEST"
-
-    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        seed = seed_from(_STEP, runner.seed, runner.iter, runner.rank)
-        seed_cpu_generators(seed)
-        if torch.cuda.is_initialized():
-            torch.cuda.manual_seed(seed)
+def seed_step(run_seed: int, step: int, share: int) -> None:
+    seed_cpu_generators(seed := seed_from(_STEP, run_seed, step, share))
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
 
 
 @DATA_SAMPLERS.register_module()

@@ -17,22 +17,10 @@ def stock_arguments() -> Namespace | None:
     return main.parse_args()
 
 
-def default_work_dir(cfg: Config) -> Path:
-    """A task's config is run with many methods and two protocols, which keep apart."""
-    path, method = Path(cfg.filename).absolute(), cfg.get("method_name")
-    parts = [path.stem, method if method != cfg.get("method_by_default") else None]
-    parts.append("published" if (cfg.get("data") or {}).get("protocol") == "published" else None)
-    return Path("work_dirs", path.parent.name, "-".join(filter(None, parts)))
-
-
-def repair_work_dir(cfg: Config) -> None:
-    given = getattr(stock_arguments(), "work_dir", None)
-    stock_default = f"./work_dirs/{Path(cfg.filename or '').stem}"
-    if cfg.filename and not given and cfg.get("work_dir") in (None, stock_default):
-        cfg.work_dir = str(default_work_dir(cfg))
-
-
-def chosen_seed(cfg: Config) -> int | None:
-    """`--seed` if it was given, else the config's."""
-    given = getattr(stock_arguments(), "seed", None)
-    return (cfg.get("randomness") or {}).get("seed") if given is None else given
+def undo_stock_defaults(cfg: Config, arguments: Namespace) -> None:
+    """Leave `work_dir` unset unless the user set it, and obey `--seed`."""
+    is_default = cfg.get("work_dir") == f"./work_dirs/{Path(cfg.filename).stem}"
+    if is_default and not arguments.work_dir and "work_dir" not in (arguments.cfg_options or {}):
+        cfg.pop("work_dir")
+    if (seed := vars(arguments).get("seed")) is not None:
+        cfg.randomness = dict(cfg.get("randomness") or {}, seed=seed)

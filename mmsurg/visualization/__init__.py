@@ -1,5 +1,3 @@
 """Figures, and the hook that paints clusters."""
 
 from mmsurg.visualization.clusters import ClusterHook
-
-__all__ = ["ClusterHook"]

@@ -9,21 +9,23 @@ import torch
 from mmaction.registry import HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
+from mmengine.model import BaseModel
 from mmengine.runner import Runner
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmsurg.files import atomic_path
-from mmsurg.visualization.colours import class_colours
+from mmsurg.models import SinkhornStateNeck
+from mmsurg.reporting.colours import class_colours
 
 _OPACITY, _SIDE = 0.45, 224
 
 
-def has_clusters(model: Any) -> bool:
-    return hasattr(getattr(model, "neck", None), "encode")
+def has_clusters(model: nn.Module) -> bool:
+    return any(isinstance(part, SinkhornStateNeck) for part in model.children())
 
 
 @torch.no_grad()
-def paint_clusters(model: Any, clip: Tensor, frames: np.ndarray) -> np.ndarray:
+def paint_clusters(model: BaseModel, clip: Tensor, frames: np.ndarray) -> np.ndarray:
     """A picture for each time step, side by side. A patch is coloured by its likeliest cluster.
 
     `clip` is the model's input [3, T, H, W], and `frames` the same as uint8 RGB [T, H, W, 3].
@@ -37,9 +39,8 @@ def paint_clusters(model: Any, clip: Tensor, frames: np.ndarray) -> np.ndarray:
         ids = cv2.resize(own.astype(np.uint16), (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
         picture = (1 - _OPACITY) * frame + _OPACITY * colours[ids]
         # Borders tell clusters apart where their colours do not.
-        picture[(np.diff(ids, axis=0, prepend=ids[:1]) | np.diff(ids, prepend=ids[:, :1])) > 0] = (
-            255
-        )
+        borders = np.diff(ids, axis=0, prepend=ids[:1]) | np.diff(ids, prepend=ids[:, :1])
+        picture[borders > 0] = 255
         pictures.append(picture.astype(np.uint8))
     return np.hstack(pictures)
 

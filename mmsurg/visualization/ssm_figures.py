@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from mmsurg.files import atomic_path
-from mmsurg.models.inspection import Inspection
-from mmsurg.visualization.colours import class_colours
+from mmsurg.models.hid_ssm.inspection import Inspection
+from mmsurg.reporting.colours import class_colours
 
 _WIDTH, _RIBBON_HEIGHT = 10, 0.3
 

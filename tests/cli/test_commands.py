@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from mmsurg.apis import demo, load_config, train
-from mmsurg.apis.demo_hid_ssm import HID_SSM, PER_FRAME, train_phases_on_phantom
+from mmsurg.apis import load_config, train
 from mmsurg.cli import main
+from mmsurg.demo import run as demo
+from mmsurg.demo.hid_ssm import HID_SSM, PER_FRAME, train_phases_on_phantom
 from mmsurg.media import VideoFile
 from tests.helpers import as_arguments, config_path, cut_off, tiny_config, tiny_options
 

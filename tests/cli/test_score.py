@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mmsurg.cli import main
-from mmsurg.sources.cholect50_classes import PHASES
+from mmsurg.sources.public.cholect50_classes import PHASES
 from tests.helpers import even_times, write_painted_video
 
 TRUTH, GUESS = np.repeat([0, 1], [30, 30]), np.repeat([0, 1], [25, 35])

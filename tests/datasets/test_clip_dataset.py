@@ -54,9 +54,9 @@ def test_a_samples_seed_decides_its_augmentation(phantom):
 
 
 def test_the_digest_follows_the_contents_and_not_the_place(phantom, own_phantom):
-    assert dataset(phantom).digest == dataset(own_phantom).digest
+    assert dataset(phantom).contents_digest() == dataset(own_phantom).contents_digest()
     shutil.rmtree(own_phantom / "cholec80")
-    assert dataset(phantom).digest != dataset(own_phantom).digest
+    assert dataset(phantom).contents_digest() != dataset(own_phantom).contents_digest()
 
 
 def test_a_mistyped_option_is_named(phantom):

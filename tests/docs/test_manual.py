@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mmaction.registry import MODELS
 
 from mmsurg import apis, cli
-from mmsurg.engine.nesting import nested_run
+from mmsurg.engine.logs import nested_run
 from mmsurg.phantom import write_phantom
 from mmsurg.sources import SOURCES
 from mmsurg.upstream.stock_tools import stock_tool
@@ -71,7 +72,7 @@ def commands(block):
 def run_command(words, monkeypatch):
     if words[0] == "export":
         monkeypatch.syspath_prepend(Path.cwd())
-    elif words[1] == "export" and IS_OLD_TORCH:
+    elif "export" in words and IS_OLD_TORCH:
         pytest.skip("exporting needs torch 2.6")
     elif words[0] == "mmsurg":
         expanded = [
@@ -112,11 +113,14 @@ def project(tmp_path_factory):
 def test_a_pages_commands_and_examples_run(page, project, monkeypatch):
     shutil.copytree(project, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("work_dirs"))
     if page.stem == "extending":
-        shutil.rmtree("configs")
+        # The examples need the full-size configs, but for the last, whose encoder is Swin-T.
+        shutil.move("configs", "shrunken")
+        for registry, name in ((MODELS.module_dict, "GRUHead"), (sys.modules, "gru_head")):
+            monkeypatch.delitem(registry, name, raising=False)
     if page.stem == "prediction":
         shutil.rmtree("predictions")
-    for module in ("apis.configs", "apis.benchmark_cells") if page.stem == "sfpbench" else ():
-        monkeypatch.setattr(f"mmsurg.{module}.shipped_configs", Path("configs").absolute)
+    if folder := {"sfpbench": "configs", "extending": "shrunken"}.get(page.stem):
+        monkeypatch.setattr("mmsurg.benchmark.cells.shipped_configs", Path(folder).absolute)
     for name in DATASETS.get(page.stem, ()):
         seconds = 400 if page.stem == "sfpbench" else 60
         options = {"videos": 6, "seconds": seconds, "height": 18, "mp4": name == "custom"}
@@ -138,7 +142,7 @@ def test_a_pages_commands_and_examples_run(page, project, monkeypatch):
                     with nested_run():
                         run_command(words + ["--wait", "0"] * ("--live" in words), monkeypatch)
         elif file := re.match(r"# (\w+\.py)\n", block):
-            Path(file[1]).write_text(block)
+            Path(file[1]).write_text(block.replace("configs/hid_ssm", "shrunken/hid_ssm"))
         else:
             exec(block, names)
 

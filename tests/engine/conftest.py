@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from mmsurg.apis import train
-from mmsurg.engine.run_folder import RunFolder
+from mmsurg.checkpoints import RunFolder
 from tests.helpers import tiny_config
 
 

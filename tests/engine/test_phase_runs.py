@@ -11,11 +11,11 @@ import torch
 
 from mmsurg import UserError
 from mmsurg.apis import cross_validate, evaluate, explain, extract, load_config, train
+from mmsurg.checkpoints import RunFolder
 from mmsurg.engine import Checkpoint, open_dataset
-from mmsurg.engine.encoding import FrameEncoder
-from mmsurg.engine.run_folder import RunFolder
 from mmsurg.evaluation import score_folders
 from mmsurg.media import feature_cache
+from mmsurg.models.feature_extractor import FeatureExtractor
 from mmsurg.phantom import write_phantom
 from mmsurg.sources import read_dataset
 from tests.helpers import (
@@ -146,7 +146,11 @@ def test_extraction_streams_the_frames_of_training_and_goes_on_after_a_kill(
     causal, phase_phantom, monkeypatch
 ):
     options = {"data.cache": "cache", "optim_wrapper.dtype": "float32"}
-    cfg, counts, encode = phase_config(phase_phantom, options=options), [], FrameEncoder.__call__
+    cfg, counts, encode = (
+        phase_config(phase_phantom, options=options),
+        [],
+        FeatureExtractor.__call__,
+    )
 
     def counted(self, frames):
         counts.append(len(frames))
@@ -155,7 +159,7 @@ def test_extraction_streams_the_frames_of_training_and_goes_on_after_a_kill(
         return encode(self, frames)
 
     monkeypatch.setattr(feature_cache, "PART_SECONDS", 16)
-    monkeypatch.setattr(FrameEncoder, "__call__", counted)
+    monkeypatch.setattr(FeatureExtractor, "__call__", counted)
     with pytest.raises(KeyboardInterrupt):
         extract(cfg, causal.encoder, "out")
     first, *others = sorted(Path("cache").glob("features-*/*.npy"))
@@ -204,11 +208,13 @@ def test_exported_features_train_alike_and_remember_what_their_encoder_saw(causa
 def test_own_features_are_checked(phase_phantom, change, message):
     Path("own").mkdir()
     for video_id, surgery in read_dataset("cholec80", phase_phantom).items():
-        rows = np.random.default_rng(0).normal(size=(surgery.seconds, 5))
+        # Each phase has a vector of its own.
+        rows = np.random.default_rng(0).normal(size=(7, 5))[surgery.labels["phase"]]
         np.save(f"own/{video_id}.npy", change(rows) if video_id == "video02" else rows)
-    cfg = phase_config(phase_phantom, "tecno", {"data.features": "own"})
+    cfg = phase_config(phase_phantom, "tecno", {"data.features": "own", "model.cls_head.layers": 1})
     if message is None:
-        assert 0 <= evaluate(cfg, train(cfg))["phase/accuracy"] <= 100
+        cfg.merge_from_dict({"train_cfg.max_epochs": 30, "optim_wrapper.optimizer.lr": 0.01})
+        assert evaluate(cfg, train(cfg))["phase/accuracy"] > 85
     else:
         with pytest.raises(UserError, match=message):
             train(cfg)
@@ -232,6 +238,8 @@ def test_each_fold_has_its_own_encoder_and_a_second_run_trains_nothing():
     written = [path.stat().st_mtime_ns for path in result.checkpoints]
     assert cross_validate(cfg, 2) == result and "phase/accuracy" in result.table()
     assert [path.stat().st_mtime_ns for path in result.checkpoints] == written
+    assert cross_validate(cfg, 2, force=True) == result
+    assert len(list(Path("work_dirs").rglob("earlier_*/best.pth"))) == 4
 
 
 def test_one_recording_under_two_names_is_not_split(causal):

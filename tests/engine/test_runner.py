@@ -9,12 +9,13 @@ from mmengine.hooks import Hook
 
 from mmsurg import UserError
 from mmsurg.apis import evaluate, load_config, train
-from mmsurg.engine import WarmupCosineLR, runner
+from mmsurg.engine import WarmupCosineLR, hooks
 from mmsurg.media import CachedFrames, ImageFolder
 from mmsurg.sources import read_dataset
 from mmsurg.tasks import state_change_times
 from tests.helpers import (
     REPO,
+    assert_fits_its_training_clips,
     assert_same_weights,
     cut_off,
     needs_cuda,
@@ -37,7 +38,7 @@ class Killed(Exception):
 class KillHook(Hook):
     def __init__(self, place, epoch):
         def kill(runner, **_):
-            if runner.epoch == epoch:
+            if runner.epoch == epoch and Path("flag").exists():
                 raise Killed
 
         setattr(self, place, kill)
@@ -46,9 +47,8 @@ class KillHook(Hook):
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_every_shipped_config_trains_and_tests(phantom, path):
     cfg = load_config(path, tiny_options(phantom, path.stem.split("_")[0]))
-    checkpoint = train(cfg)
+    checkpoint = assert_fits_its_training_clips(cfg)
     assert checkpoint == Path("work_dirs", path.parent.name, path.stem, "best.pth").absolute()
-    assert 0 < evaluate(cfg, checkpoint)["state_change/mAP"] <= 100
 
 
 @pytest.mark.parametrize("method", ["ts", "lite"])
@@ -58,22 +58,21 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(phantom, method, place)
         pytest.skip("GPU sums are not repeatable to the bit")
 
     def run(work_dir, **options):
+        options["custom_hooks"] = [dict(type="KillHook", place=place, epoch=2)]
         return train(tiny_config(phantom, method, {"work_dir": work_dir, **options}, epochs=3))
 
     run("whole", randomness={"seed": 5})
+    Path("flag").touch()
     with pytest.raises(Killed):
-        run(
-            "broken",
-            randomness={"seed": 5},
-            custom_hooks=[dict(type="KillHook", place=place, epoch=2)],
-        )
+        run("broken", randomness={"seed": 5})
+    Path("flag").unlink()
     run("broken", resume=True, **{"train_dataloader.num_workers": 0})
     for name in ("epoch_3.pth", "best.pth"):
         assert_same_weights(f"whole/{name}", f"broken/{name}")
 
 
 def test_without_the_step_seed_a_resumed_run_drifts(phantom, monkeypatch):
-    monkeypatch.setattr(runner, "StepSeedHook", Hook)
+    monkeypatch.setattr(hooks, "StepSeedHook", Hook)
     keep_all = {"default_hooks.checkpoint.max_keep_ckpts": -1, "model.backbone.drop_path_rate": 0.5}
     train(tiny_config(phantom, "s", {"work_dir": "whole", **keep_all}, epochs=2))
     resume = {"work_dir": "resumed", "resume": True, "load_from": "whole/epoch_1.pth"}
@@ -91,7 +90,10 @@ def test_a_run_resumed_with_another_batch_size_finishes_its_schedule(phantom):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"randomness.seed": 1}, "--seed 0"), ({"data.clip_sampler.window": 2}, "other clips")],
+    [
+        ({"randomness.seed": 1}, "--seed 0"),
+        ({"data.clip_sampler.window": 2}, "change to .*clip_sampler.window"),
+    ],
 )
 def test_a_run_is_not_resumed_as_another_one(phantom, change, message):
     train(tiny_config(phantom, "s"))
@@ -109,11 +111,9 @@ def test_a_run_without_validation_videos_gives_its_last_epoch(phantom):
 
 
 def test_stock_hooks_still_work(phantom):
-    cfg = tiny_config(phantom, "s", {"custom_hooks": [dict(type="EMAHook")]})
+    cfg = tiny_config(phantom, "s", {"custom_hooks": [dict(type="EMAHook", momentum=0.2)]})
     cfg.default_hooks.checkpoint = dict(type="CheckpointHook", interval=1)
-    checkpoint = train(cfg)
-    assert "ema_state_dict" in torch.load(checkpoint)
-    assert evaluate(cfg, checkpoint)["state_change/mAP"] > 0
+    assert "ema_state_dict" in torch.load(assert_fits_its_training_clips(cfg))
 
 
 def test_a_second_run_in_a_folder_loses_nothing(phantom):
@@ -191,7 +191,11 @@ def thin_out_images(root):
         (None, {"stages.teacher.checkpoint": "absent.pth"}, "absent.pth: no such checkpoint"),
         (None, {"stages.teacher.epochs": 3}, "stages.teacher has no setting epochs"),
         (None, {"model.neck.num_cluster": 3}, "ts_cholect50.py.*'num_cluster'"),
-        (None, {"data.track": "phase"}, "model.cls_head.num_classes=7"),
+        (
+            None,
+            {"data.track": "phase", "model.cls_head.num_classes": 10},
+            "model.cls_head.num_classes=7",
+        ),
     ],
 )
 def test_a_mistake_stops_the_run_before_any_training(own_phantom, damage, options, message):

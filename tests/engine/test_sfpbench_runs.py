@@ -17,20 +17,22 @@ from mmsurg.apis import (
     list_work,
     load_config,
     run_benchmark,
-    sfpbench,
     train,
 )
-from mmsurg.apis.benchmark_cells import CLIP_METHODS, GROUPS
+from mmsurg.benchmark import sfpbench
+from mmsurg.benchmark.cells import CLIP_METHODS, GROUPS
+from mmsurg.checkpoints import RunFolder
 from mmsurg.cli import main
-from mmsurg.engine import Checkpoint, SurgRunner
-from mmsurg.engine.nesting import nested_run
-from mmsurg.engine.run_folder import RunFolder
+from mmsurg.engine import Checkpoint
+from mmsurg.engine.runner import PreparedRunner
 from mmsurg.evaluation import Results
 from mmsurg.phantom import write_phantom
+from mmsurg.stages.training import Trainer
 from tests.helpers import (
     IS_OLD_TORCH,
     REPO,
     as_arguments,
+    assert_fits_its_training_clips,
     phase_options,
     run,
     tiny_options,
@@ -98,7 +100,7 @@ def test_every_task_trains_and_tests(data, task, protocol):
     scores = evaluate(cfg, train(cfg))
     (file,) = Path().rglob("results.npz")
     saved = Results.read(file)
-    name = saved.columns()[0]
+    name = saved.task.score_columns()[0]
     assert scores[f"{saved.task['name']}/{name}"] == saved.plain_scores()[name] >= 0
     assert saved.about["left_out"] == {} and name in saved.blind()["Best constant"].plain_scores()
 
@@ -107,7 +109,7 @@ def test_every_task_trains_and_tests(data, task, protocol):
 def test_surgfutr_pretrains_on_grasps_steps(data, method):
     options = tiny_options(data / "grasp", method) | {"train_dataloader.batch_size": 32}
     cfg = load_config(REPO / "configs" / "surgfutr" / f"{method}_grasp.py", options)
-    assert 0 < evaluate(cfg, train(cfg))["state_change/mAP"] <= 100
+    assert_fits_its_training_clips(cfg)
 
 
 def test_options_reach_every_row_that_they_are_for(data):
@@ -133,10 +135,10 @@ def test_options_reach_every_row_that_they_are_for(data):
 
 def first_weights(cfg):
     """The model as the first step finds it."""
-    with nested_run():
-        runner = SurgRunner.from_cfg(cfg)
-        runner._prepare_training(RunFolder(Path(runner.work_dir)))
-        return runner.model
+    usual = PreparedRunner.train
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(PreparedRunner, "train", lambda run: "stages" in run.work_dir and usual(run))
+        return Trainer().train(cfg).model
 
 
 @pytest.mark.parametrize("method", [m for m in CLIP_METHODS if m.startswith(("video", "surgf"))])
@@ -185,6 +187,12 @@ def as_metaformer(model):
     return file
 
 
+def as_whole_dino(model):
+    head = {"head.mlp.0.weight": torch.ones(4, 4), "head.last_layer.weight_g": torch.ones(4, 1)}
+    teacher = {f"backbone.{key}": value for key, value in as_metaformer(model).items()} | head
+    return {"student": {}, "teacher": teacher, "epoch": 50}
+
+
 @pytest.mark.parametrize(
     ("method", "layout", "smaller"),
     [
@@ -192,6 +200,7 @@ def as_metaformer(model):
         ("dino", as_vissl, {"layers": [1, 1, 1, 1]}),
         ("endovit", as_mae, {"depth": 1}),
         ("surgenetxl", as_metaformer, {}),
+        ("surgenetxl", as_whole_dino, {}),
         ("timm", torch.nn.Module.state_dict, {"layers": [1, 1, 1, 1]}),
     ],
 )
@@ -209,8 +218,9 @@ def test_a_foreign_baseline_equals_its_file_at_the_first_step(data, method, layo
     expected = {key: value for key, value in original.state_dict().items() if ".act" not in key}
     torch.testing.assert_close(dict(loaded), expected, rtol=0, atol=0)
     checkpoint = train(cfg)
+    scores = evaluate(cfg, checkpoint)
     Path("w.pth").unlink()
-    assert evaluate(cfg, checkpoint)["rsd/MAE"] > 0
+    assert evaluate(cfg, checkpoint) == scores
 
 
 def test_the_kinetics_baseline_equals_its_file_at_the_first_step(data):
@@ -260,13 +270,13 @@ def test_the_benchmark_goes_on_after_a_kill_and_skips_what_is_finished(data, mon
     options = options_for("surgfutr_s", "mine")
     benchmark, tests = Benchmark(methods, tasks, [0, 1], options=options), []
 
-    def dies_at_the_third(cfg, checkpoint):
-        tests.append(checkpoint)
+    def dies_at_the_third(cfg, loop):
+        tests.append(Path(cfg.load_from))
         if len(tests) == 3:
             raise KeyboardInterrupt
-        return evaluate(cfg, checkpoint)
+        return evaluate(cfg, cfg.load_from)
 
-    monkeypatch.setattr(sfpbench, "evaluate", dies_at_the_third)
+    monkeypatch.setattr(sfpbench, "score", dies_at_the_third)
     with pytest.raises(KeyboardInterrupt):
         run_benchmark(benchmark, "out")
     assert [cell["state"] for cell in list_work(benchmark, "out")[0]] == ["done"] * 2 + [
@@ -341,7 +351,7 @@ def test_other_settings_or_pictures_are_never_taken_for_the_same_run():
         run_benchmark(own, "out")
     folders = sorted(Path("out/results").glob("*/*/*"), key=lambda f: len(list(f.iterdir())))
     assert "Seeds: 1 of" in compare(folders).notes[2] and ", 2 of" in compare(folders).notes[2]
-    with pytest.raises(UserError, match="several models, settings or tasks"):
+    with pytest.raises(UserError, match="several models, settings"):
         compare([folders[0], folders[0].parent])
     next(Path("own/grasp/frames/CASE041").iterdir()).unlink()
     assert list_work(benchmark(0), "out")[0][0]["state"] == "to do"
@@ -368,3 +378,25 @@ def test_the_stock_tools_and_two_processes_run_a_task(data):
     cells = ["--methods", "videomae_random", "--tasks", task, "--seeds", 1]
     output = run(REPO / "tools/dist_run.sh", 2, "sfpbench", *cells, *options).stdout
     assert output.count("The tables are in") == 1
+
+
+def test_a_narrower_command_keeps_the_finished_cells_until_their_data_changes():
+    write_phantom("grasp", "own/grasp", videos=3, seconds=30, height=16)
+
+    def table(methods, seeds, **more):
+        options = options_for(*methods)
+        benchmark = Benchmark(methods, ["rsd_grasp"], seeds, data="own", options=options)
+        return run_benchmark(benchmark, "out", **more).tables["rsd_grasp"]
+
+    both, one = ["videomae_random", "videomae_kinetics"], ["videomae_random"]
+    first = table(both, [0, 1])
+    assert table(one, [0]).rows == first.rows
+    assert first.rows["VideoMAEv2 (random)"]["MAE"].std is not None
+
+    assert not list(Path("work_dirs/stages").glob("*/earlier_*"))
+    assert table(one, [0], force=True).rows == first.rows
+    assert len(list(Path("work_dirs/stages").glob("*/earlier_*/best.pth"))) == 1
+
+    next(Path("own/grasp/frames/CASE041").iterdir()).unlink()
+    changed = table(one, [0])
+    assert "VideoMAEv2 (Kinetics)" not in changed.rows and "is left out" in changed.notes[-1]

@@ -8,8 +8,8 @@ from mmengine.hooks import Hook
 
 from mmsurg import UserError
 from mmsurg.apis import train
+from mmsurg.checkpoints import RunFolder
 from mmsurg.engine import Checkpoint
-from mmsurg.engine.run_folder import RunFolder
 from tests.helpers import assert_same_weights, tiny_config
 
 
@@ -60,7 +60,7 @@ def test_handed_down_settings_labels_and_weights_each_give_a_new_teacher(own_pha
 
 
 def test_a_teacher_trained_by_hand_is_taken_up(phantom, capsys):
-    by_hand = train(tiny_config(phantom, "teacher", {"train_dataloader.batch_size": 16}))
+    by_hand = train(tiny_config(phantom, "teacher", {"train_dataloader.batch_size": None}))
     assert teacher_of(phantom).read_bytes() == by_hand.read_bytes()
     assert "training it first" not in capsys.readouterr().out
 

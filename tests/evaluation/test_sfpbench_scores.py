@@ -9,10 +9,10 @@ from sklearn import metrics
 
 from mmsurg import UserError
 from mmsurg.apis import compare
+from mmsurg.benchmark.tables import Row, published_figures, task_tables
 from mmsurg.evaluation import Results, Timeline, phase_scores
-from mmsurg.evaluation.benchmark_tables import Row, published_figures, task_tables
-from mmsurg.evaluation.resampling import Draws
-from mmsurg.evaluation.tables import Cell, Table
+from mmsurg.reporting.tables import Cell, Table
+from mmsurg.scores.resampling import Draws
 
 TASKS = {
     "rsd": {"unit": 5, "protocol": "published"},

@@ -7,10 +7,10 @@ from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
 
 from mmsurg.apis import load_config
-from mmsurg.engine.encoding import FrameEncoder
-from mmsurg.engine.settings import model_settings
+from mmsurg.config import resolve
 from mmsurg.models import HIDSSMHead, PhaseRecognizer, SalientVideoViT
-from mmsurg.models.backbones import salient_vit
+from mmsurg.models.feature_extractor import FeatureExtractor
+from mmsurg.ops import vit_blocks
 from tests.helpers import config_path, needs_cuda
 
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
@@ -35,7 +35,7 @@ def in_both_precisions(model, losses_of, device):
 
 @pytest.mark.parametrize("tokens_at_once", [1, 16, 1600])
 def test_grouped_clips_and_skipped_branches_equal_mmaction2s_blocks(monkeypatch, tokens_at_once):
-    monkeypatch.setattr(salient_vit, "_TOKENS_AT_ONCE", tokens_at_once)
+    monkeypatch.setattr(vit_blocks, "_TOKENS_AT_ONCE", tokens_at_once)
     ours = SalientVideoViT(drop_path_rate=0.5, **SHAPE).double()
     stock = VisionTransformer(num_frames=4, img_size=32, return_feat_map=True, **SHAPE).double()
     stock.load_state_dict(ours.state_dict(), strict=False)
@@ -60,11 +60,14 @@ def test_grouped_clips_and_skipped_branches_equal_mmaction2s_blocks(monkeypatch,
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_surgfutr_step_in_bf16_has_float32s_losses_and_gradient(device):
     options = {"model.backbone.pretrained": None, "model.backbone.depth": 3, "data.size": 96}
+    options["data.root"] = "."
     student, teacher = (
-        MODELS.build(model_settings(load_config(config_path(method), options))).to(device)
+        MODELS.build(resolve(load_config(config_path(method), options), stages=False).model).to(
+            device
+        )
         for method in ("ts", "teacher")
     )
-    student.use_stage("teacher", teacher)
+    student.load_stage(teacher)
     clips = torch.randn(3, 2, 3, 8, 96, 96, device=device)
     samples = [ActionDataSample(gt_label=torch.randint(4, (10,), device=device)) for _ in clips]
     plain, fast = in_both_precisions(student, lambda: student(clips, samples, "loss"), device)
@@ -93,7 +96,7 @@ def test_swin_features_in_bf16_are_float32s(device, swin_file):
     frames = torch.randint(256, (2, 1, 14, 14, 3), dtype=torch.uint8).numpy()
     frames = frames.repeat(16, 2).repeat(16, 3)
     plain, fast = (
-        torch.from_numpy(FrameEncoder(model.to(device), dtype)(frames))
+        torch.from_numpy(FeatureExtractor(model.to(device), dtype)(frames))
         for dtype in ("float32", "bfloat16")
     )
     assert (fast - plain).norm() / plain.norm() < 0.03

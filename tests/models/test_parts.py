@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import ot
 import pytest
@@ -8,7 +10,7 @@ from mmaction.structures import ActionDataSample
 from sklearn.utils.class_weight import compute_class_weight
 
 from mmsurg.models import ActDynNeck, StateChangeHead, StateGraph, TransitionEMDLoss
-from mmsurg.models.losses.weighting import LossWeights
+from mmsurg.models.surgfutr.loss_weights import LossWeights
 from mmsurg.ops import centroid_adjacency
 
 
@@ -91,10 +93,10 @@ def test_necks_work_in_a_stock_recognizer_with_a_stock_head(neck, is_vit):
 def test_class_weights_equal_scikit_learns_and_an_absent_state_gets_none():
     head = StateChangeHead(in_shape=(4, 1, 1, 1), num_classes=2, readout=dict(type="PooledSteps"))
     targets = np.array([[0, 3], [3, 3], [1, 2], [0, 3]])
-    head.balance_classes(targets)
+    head.before_training(SimpleNamespace(targets=targets))
     expected = compute_class_weight("balanced", classes=np.arange(4), y=targets.ravel())
     assert head.state_weights.tolist() == pytest.approx(expected)
-    head.balance_classes(targets[:2])
+    head.before_training(SimpleNamespace(targets=targets[:2]))
     assert head.state_weights.tolist() == pytest.approx([1, 0, 0, 1 / 3])
 
 

@@ -9,7 +9,7 @@ from mmaction.structures import ActionDataSample
 from mmengine.structures import BaseDataElement
 
 from mmsurg import UserError
-from mmsurg.models.inspection import inspect_head
+from mmsurg.models.hid_ssm.inspection import inspect_head
 from mmsurg.tasks import phase_progress
 from tests.helpers import TINY_HEAD, TINY_SWIN
 
@@ -111,7 +111,7 @@ def test_an_inspection_scales_each_row_and_looks_only_back(monkeypatch):
     assert (inner.matrix.max(1) == 1).all() and not np.triu(inner.matrix, 1).any()
     assert list(inner.timescales) == ["LA-SSM 1", *(f"GR-SSM {n}" for n in range(1, 5))]
     assert abs(inner.timescales["LA-SSM 1"].mean()) < 1e-3 < inner.timescales["GR-SSM 1"].min()
-    monkeypatch.setattr("mmsurg.models.inspection.MOST_CELLS", 10)
+    monkeypatch.setattr("mmsurg.models.hid_ssm.inspection.MOST_CELLS", 10)
     np.testing.assert_allclose(
         inspect_head(head, features).matrix[-1], inner.matrix[-1].reshape(10, 5).max(1), atol=1e-6
     )

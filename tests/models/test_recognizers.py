@@ -3,7 +3,7 @@ import torch
 from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
 
-from mmsurg.engine.settings import model_settings
+from mmsurg.config import resolve
 from mmsurg.models import SurgFUTRStudent
 from tests.helpers import needs_cuda, tiny_config
 
@@ -13,12 +13,12 @@ LOSSES = list(SurgFUTRStudent.default_loss_weights)
 
 def build(method, options=None, device="cpu"):
     torch.manual_seed(0)
-    model = MODELS.build(model_settings(tiny_config("unused", method, options)))
+    model = MODELS.build(resolve(tiny_config(".", method, options), stages=False).model)
     model.init_weights()
     model.to(device)
     if method == "ts":
         shared = {k: v for k, v in (options or {}).items() if "loss" not in k}
-        model.use_stage("teacher", build("teacher", shared))
+        model.load_stage(build("teacher", shared))
     return model
 
 
@@ -66,8 +66,8 @@ def test_every_trained_parameter_gets_a_gradient(method, mixed, device):
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             assert parameter.grad is not None and parameter.grad.isfinite().all(), name
-    for part in (model.backbone, model.neck, model.predictor, model.cls_head):
-        if part is not None and (parameters := list(part.parameters())):
+    for part in model.children():
+        if parameters := [p for p in part.parameters() if p.requires_grad]:
             assert sum(parameter.grad.abs().sum() for parameter in parameters) > 0
 
 
@@ -96,6 +96,40 @@ def test_the_ablations_of_k_and_frames(method, count, frames):
     assert total_loss(model, *batch(2, frames)).isfinite()
 
 
+def test_the_students_losses_are_equations_11_to_14():
+    """Each is worked out from the two models' parts, as a mean over its numbers."""
+    student, (clips, samples) = build("ts").eval(), batch()
+    teacher = student._teacher[0]
+    for parameter in teacher.parameters():
+        parameter.add_(torch.randn_like(parameter) / 2)
+    now, later = (teacher.backbone(clips[:, index]) for index in (0, 1))
+    z_now, z_later = (teacher.neck.encode(tokens).centroids for tokens in (now, later))
+    of_teacher = teacher.cls_head(torch.stack([z_now, z_later], 1).movedim(-1, 1)[..., None])
+    tokens = student.backbone(clips[:, 0])
+    z = student.neck.encode(tokens).centroids
+    z_predicted = (student.neck.forecast(z).transition @ z + z) / 2  # Eq. 10
+    of_student = student.cls_head(((z + z_predicted) / 2).mT[:, :, None, :, None])
+
+    def smooth_l1(error):
+        assert error.abs().min() < 1 < error.abs().max()
+        return torch.where(error.abs() < 1, error**2 / 2, error.abs() - 0.5).mean()
+
+    def softened(logits):
+        return (logits / 0.3).exp() / (logits / 0.3).exp().sum(-1, keepdim=True)
+
+    f_predicted = student.predictor(tokens.features.mean((2, 3)))
+    expected = {
+        "loss_centroids": 0.5 * smooth_l1(z_later - z_predicted),
+        "loss_features": 0.7 * smooth_l1(later.features.mean((2, 3)) - f_predicted),
+        "loss_distill_embedding": (of_student.embedding - of_teacher.embedding).abs().mean(),
+        "loss_distill_logits": (softened(of_student.logits) - softened(of_teacher.logits))
+        .abs()
+        .mean(),
+    }
+    losses = student(clips, samples, mode="loss")
+    torch.testing.assert_close({name: losses[name] for name in expected}, expected)
+
+
 def test_the_teacher_is_frozen_and_no_part_of_the_student():
     student = build("ts").train()
     total_loss(student, *batch()).backward()
@@ -104,13 +138,15 @@ def test_the_teacher_is_frozen_and_no_part_of_the_student():
     assert not set(teacher.parameters()) & set(student.parameters())
 
 
-def test_the_lesson_pairs_each_clip_with_its_own_future():
+def test_the_teachers_targets_pair_each_clip_with_its_own_future():
     student, (clips, _) = build("ts"), batch()
-    lesson, teacher = student.lesson(clips), student._teacher[0]
+    targets, teacher = student.teacher_targets(clips), student._teacher[0]
     future = teacher.neck.encode(teacher.backbone(clips[:, 1]))
-    torch.testing.assert_close(lesson.centroids, future.centroids)
-    torch.testing.assert_close(lesson.steps, future.tokens.features.mean((2, 3)))
-    torch.testing.assert_close(lesson.transition[2:3], student.lesson(clips[2:3]).transition)
+    torch.testing.assert_close(targets.centroids, future.centroids)
+    torch.testing.assert_close(targets.steps, future.tokens.features.mean((2, 3)))
+    torch.testing.assert_close(
+        targets.transition[2:3], student.teacher_targets(clips[2:3]).transition
+    )
 
 
 @pytest.mark.parametrize(("progress", "momentum"), [(0, 0.004), (0.5, 0.002), (1, 0)])

@@ -4,14 +4,15 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmsurg.models import SSMBlock, ssm_block
+from mmsurg.models import SSMBlock
+from mmsurg.ops import tiling
 from tests.helpers import needs_cuda
 from tests.ops.test_scan import recurrence
 
 
 @pytest.fixture(params=[16, 2048], ids=["tiled", "whole"])
 def tile(request, monkeypatch):
-    monkeypatch.setattr(ssm_block, "CPU_TILE", request.param)
+    monkeypatch.setattr(tiling, "CPU_TILE", request.param)
 
 
 def small_block(**options):
@@ -89,7 +90,7 @@ def test_each_segment_equals_a_call_of_its_own(tile, causal, lengths):
 
 def test_a_long_input_keeps_little_for_the_backward_pass(monkeypatch):
     def kept_bytes(tile):
-        monkeypatch.setattr(ssm_block, "CPU_TILE", tile)
+        monkeypatch.setattr(tiling, "CPU_TILE", tile)
         with torch.profiler.profile(profile_memory=True) as profile:
             y = block(u)
         assert y.requires_grad

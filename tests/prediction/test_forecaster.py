@@ -21,8 +21,15 @@ CONFIGS = [file for file in sorted(REPO.glob("configs/forecast/*.py")) if "state
 def test_every_shipped_config_trains_and_tests(path):
     write_phantom(path.stem, "root", videos=3, seconds=30, height=16, mp4=False)
     cfg = load_config(path, phase_options("root"))
-    scores = evaluate(cfg, train(cfg))
-    assert scores["forecast/rsd/MAE"] > 0 and scores["forecast/phase_transition/MAE"] > 0
+    scores = evaluate(cfg, checkpoint := train(cfg))
+    # A clip of 4 or 8 s starts every 20 s, and answers for its last second.
+    errors, dataset = [], open_dataset(cfg, "test")
+    for video_id, surgery in dataset.surgeries.items():
+        predicted = Predictor.from_checkpoint(checkpoint).predict(dataset.inputs_of(video_id))
+        end = np.flatnonzero(surgery.labels["phase"] >= 0)[-1] + 1
+        seconds = np.arange(7 if path.stem == "multibypass140" else 3, min(end, len(predicted)), 20)
+        errors += list(abs(predicted.remaining[seconds] - (end - seconds) / 60))
+    assert scores["forecast/rsd/MAE"] == pytest.approx(np.mean(errors), rel=0.01)
     assert ("forecast/step_accuracy" in scores) == (
         path.stem in ("grasp", "multibypass140", "custom")
     )
@@ -41,9 +48,9 @@ def test_the_interval_covers_80_percent_of_the_validation_seconds(models):
 def test_the_forecast_depends_on_the_clock_and_not_on_later_frames(models):
     head = Predictor.from_checkpoint(models("forecaster").checkpoint).model.cls_head
     features, seconds = torch.randn(1, 90, head.in_channels), torch.arange(90)[None]
-    first = head.answers(head(features, seconds))
+    first = head.predict(head(features, seconds))
     features[:, 50:] += 1
-    changed, later = (head.answers(head(features, seconds + shift)) for shift in (0, 3600))
+    changed, later = (head.predict(head(features, seconds + shift)) for shift in (0, 3600))
     assert all(torch.equal(first[name][:, :50], changed[name][:, :50]) for name in first)
     assert not torch.equal(later["remaining"], changed["remaining"])
 
@@ -51,7 +58,7 @@ def test_the_forecast_depends_on_the_clock_and_not_on_later_frames(models):
 def test_a_samples_targets_are_the_labels_own(models):
     dataset = open_dataset(models("forecaster").cfg, "train")
     tracks = next(iter(dataset.surgeries.values())).labels
-    truth = dataset._truth(next(iter(dataset.surgeries)))
+    truth = dataset.task.targets(tracks, np.arange(len(tracks["step"])))
     np.testing.assert_allclose(
         60 * truth["remaining"], range(len(tracks["step"]), 0, -1), rtol=1e-5
     )

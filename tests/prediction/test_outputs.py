@@ -20,9 +20,9 @@ from mmsurg.apis import evaluate
 from mmsurg.cli import main
 from mmsurg.media.live import shown_name
 from mmsurg.prediction.answers import Prediction
-from mmsurg.prediction.readings import captions
 from mmsurg.prediction.report import write_report
 from mmsurg.prediction.timeline_files import write_csv, write_subtitles, write_timeline
+from mmsurg.tasks import Task
 from tests.helpers import cut_off, even_times, write_painted_video
 
 NAMES = ["<script>document.title='ran'</script>", "=1+1", "Plain"]
@@ -50,7 +50,7 @@ def forecast():
     }
     for rows in values.values():
         rows[10:12] = np.nan
-    return Prediction(task, values)
+    return Prediction(Task.from_settings(task), values)
 
 
 def test_the_csv_json_and_subtitles_of_a_worked_example():
@@ -112,7 +112,7 @@ def test_in_a_browser_a_click_seeks_the_video_and_names_stay_text():
     ]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     second, title, caption, cell = json.loads(html.unescape(re.search('data-seen="(.*?)"', dom)[1]))
-    assert second == pytest.approx(16.5, abs=0.1) and caption == captions(forecast())[16]
+    assert second == pytest.approx(16.5, abs=0.1) and caption == forecast().captions()[16]
     assert (title, cell) == ("<b>a #1.mp4: mmsurg report", NAMES[0])
     assert re.search('<label id="picker"[^>]* hidden', dom), "the video did not load"
     assert "not a medical device" in dom and "http" not in page.read_text().replace(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mmsurg import UserError
 from mmsurg.sources import open_pictures, read_dataset
-from mmsurg.sources.cholect50_classes import CLASSES, TRIPLET_PARTS
+from mmsurg.sources.public.cholect50_classes import CLASSES, TRIPLET_PARTS
 from tests.helpers import even_times, write_painted_video
 
 

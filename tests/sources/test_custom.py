@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mmsurg import UserError
 from mmsurg.sources import open_pictures, open_source, read_dataset, resolve_split
 from mmsurg.sources.check import check_dataset
-from mmsurg.sources.label_files import read_track
+from mmsurg.sources.formats.label_files import read_track
 from tests.helpers import even_times, write_painted_video
 
 EXPECTED = ["Access", "Access", None, "Résection totale", "Résection totale", "Access"]

@@ -10,7 +10,7 @@ from mmsurg.phantom import write_phantom
 from mmsurg.phantom.writer import FORMATS
 from mmsurg.sources import open_pictures, read_dataset, resolve_split, source_class
 from mmsurg.sources.check import check_dataset
-from mmsurg.sources.cholect50_classes import PHASES
+from mmsurg.sources.public.cholect50_classes import PHASES
 from tests.helpers import even_times, read_paint, write_painted_video
 
 LABELS = np.repeat([0, 1, 0, 3], [2, 3, 1, 2])

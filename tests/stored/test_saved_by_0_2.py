@@ -10,7 +10,7 @@ from mmsurg import Predictor
 from mmsurg.datasets.feature_files import FeatureFile, read_about
 from mmsurg.engine import Checkpoint
 from mmsurg.evaluation import Results, score_folders
-from mmsurg.sources.custom_split import fold_split, saved_order
+from mmsurg.sources.custom.split import fold_split, saved_order
 from tests.helpers import paint
 
 SAVED = Path(__file__).with_name("0.2")

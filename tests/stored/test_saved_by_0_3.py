@@ -10,9 +10,9 @@ import timm
 from mmsurg import Predictor, UserError
 from mmsurg.apis import evaluate, load_config, train
 from mmsurg.engine import Checkpoint, open_dataset
-from mmsurg.engine.encoding import FrameEncoder
 from mmsurg.evaluation import Results, score_folders
 from mmsurg.media import CachedFeatures
+from mmsurg.models.feature_extractor import FeatureExtractor
 from tests.helpers import REPO, weights
 
 SAVED = Path(__file__).with_name("0.3")
@@ -65,7 +65,7 @@ def test_results_and_predictions_score_as_they_did():
 
 
 def test_the_caches_are_read_under_the_same_encoder_key():
-    encoder = FrameEncoder(Checkpoint.read("run/best.pth").build_model(), "float32")
+    encoder = FeatureExtractor(Checkpoint.read("run/best.pth").build_model(), "float32")
     if timm.__version__ == "1.1.0":  # The key covers how timm prints its layers.
         assert encoder.key.startswith("47502d6fa50c5212")
 

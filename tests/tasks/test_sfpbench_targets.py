@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmsurg import UserError
-from mmsurg.datasets import OnsetSampler, SlidingWindowSampler
-from mmsurg.evaluation.blind import fit_blind, predict_blind
 from mmsurg.sources import open_source, read_surgeries, resolve_split
 from mmsurg.tasks import (
+    OnsetSampler,
     Setting,
+    SlidingWindowSampler,
+    Task,
     frame_offsets,
     long_term,
     published,
@@ -176,12 +177,13 @@ def test_multibypass140s_known_answers(real_data, centre, paper, always_h, const
     split = resolve_split(source, f"{centre}_fold0")
     train, val, test = (build("rsd", "phase", ids) for ids in split.values())
     assert [len(times) for times, _ in (train, val, test)] == pytest.approx(paper, rel=0.01)
-    blind = fit_blind({"name": "rsd"}, *train)
-    errors = [np.abs(predict_blind(*fitted, test[0]) - test[1]).mean() for fitted in blind.items()]
+    rsd = Task.from_settings({"name": "rsd"})
+    blind = rsd.fit_blind(*train).items()
+    errors = [np.abs(rsd.predict_blind(*fitted, test[0]) - test[1]).mean() for fitted in blind]
     assert errors == [pytest.approx(constant, abs=0.05), pytest.approx(clock, rel=0.01)]
     for track, expected in zip(("phase", "step"), always_h, strict=True):
-        task = {"name": "transition", "protocol": "published"}
-        (fitted,) = fit_blind(task, *build("transition", track, split["train"])).values()
+        task = Task.from_settings({"name": "transition", "protocol": "published"})
+        (fitted,) = task.fit_blind(*build("transition", track, split["train"])).values()
         error = np.abs(build("transition", track, split["test"])[1] - fitted).mean()
         assert error == pytest.approx(expected, abs=6e-4)
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmsurg import UserError
-from mmsurg.sources.cholect50_classes import TRIPLET_PARTS
+from mmsurg.sources.public.cholect50_classes import TRIPLET_PARTS
 from mmsurg.tasks import frame_offsets, state_change_targets, state_change_times
 
 

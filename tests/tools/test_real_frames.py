@@ -18,7 +18,7 @@ def test_teacher_and_student_train_and_test_at_full_size(real_data):
     env = {"CUDA_VISIBLE_DEVICES": ""} if torch.cuda.device_count() < 2 else {}
     log = run(REPO / "tools/dist_train.sh", config_path("ts"), 2, *options, env=env).stdout
     assert "train: 5 clips in 2 surgeries (2 from images)" in log
-    assert log.index("Stage teacher: finished") < log.index("loss_transition")
+    assert log.index("Training finished") < log.index("loss_transition")
 
     saved = Checkpoint.read("work_dirs/surgfutr/ts_cholect50/epoch_1.pth")
     names = [name for name, _ in saved.build_model().named_parameters()]

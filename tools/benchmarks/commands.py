@@ -16,13 +16,13 @@ import torch
 
 from benchmarks import common, prediction
 from mmsurg import apis, cli, evaluation, tasks
-from mmsurg.datasets import OnsetSampler, SlidingWindowSampler, StateChangeSampler
-from mmsurg.engine.nesting import nested_run
+from mmsurg.engine.logs import nested_run
 from mmsurg.phantom import write_phantom
 from mmsurg.prediction.answers import Prediction
 from mmsurg.prediction.report import write_report
 from mmsurg.prediction.timeline_files import write_csv, write_subtitles, write_timeline
-from mmsurg.sources.cholect50_classes import PHASES
+from mmsurg.sources.public.cholect50_classes import PHASES
+from mmsurg.tasks import OnsetSampler, SlidingWindowSampler, StateChangeSampler
 
 # Each piece of work's title, and the call that is timed.
 Work = Iterator[tuple[str, Callable[[], object]]]
@@ -115,7 +115,7 @@ def _on_labels(folder: Path, scale: int) -> Work:
         jobs = (sampler({"step": track}, pictured, setting) for track in tracks)
         yield f"Samples of {title}, 140 videos of 2 hours", partial(list, jobs)
 
-    metric = evaluation.TransitionMetric(out_dir=str(folder / "results"))
+    metric = evaluation.TaskMetric(out_dir=str(folder / "results"))
     metric.dataset_meta = {"name": "transition", "horizons": [2, 3, 5], "protocol": "standard"}
     truth, answers = (5 * torch.rand(2, 6500 * scale, 3, len(STEPS))).unbind()
     samples = [
@@ -140,7 +140,9 @@ def _on_answers(folder: Path, scale: int) -> Work:
         chances = np.eye(count)[_timeline(rng, seconds, count)] + rng.random((seconds, count))
         values[f"{prefix}probabilities"] = (chances / chances.sum(1, keepdims=True)).astype("f")
         values[f"minutes_until_{track}"] = (chances[:, None] * [[1], [1.5], [2.5]]).astype("f")
-    answers = Prediction(task | {"steps": STEPS, "horizons": [2, 3, 5]}, values)
+    answers = Prediction(
+        tasks.Task.from_settings(task | {"steps": STEPS, "horizons": [2, 3, 5]}), values
+    )
 
     def write_tables() -> None:
         write_csv(folder / "a.csv", answers)

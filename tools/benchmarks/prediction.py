@@ -11,21 +11,22 @@ import numpy as np
 
 from benchmarks import common
 from mmsurg.apis import Predictor, load_config, predict_files, shipped_configs
-from mmsurg.apis.runs import quietly
-from mmsurg.engine.stages import ensure_run
+from mmsurg.config import resolve
+from mmsurg.engine.logs import quietly
 from mmsurg.media import open_frames
 from mmsurg.media.shrink import as_cached
 from mmsurg.phantom import write_phantom
 from mmsurg.phantom.pictures import write_video
 from mmsurg.phantom.scene import Scene
 from mmsurg.phantom.script import write_lookalike_script
+from mmsurg.stages.training import Trainer
 
 
 def extract(args: Namespace) -> float:
     """Seconds of 25 fps video a second, from the file to Swin-T features at 1 fps."""
     predictor, clip = _predictor(args), common.find_clips(args.clips).long[-1]
     return common.median_rate(
-        lambda: predictor.features(open_frames(clip)), common.LONG_SECONDS, args.repeats
+        lambda: predictor.encode(open_frames(clip)), common.LONG_SECONDS, args.repeats
     )
 
 
@@ -47,13 +48,13 @@ def stream(args: Namespace) -> dict[str, float]:
     predictor = _predictor(args)
     frames = open_frames(common.find_clips(args.clips).long[-1]).at(range(30))
     live, small = predictor.stream(), as_cached(frames[0], predictor.size)[None, None]
-    features, figures = predictor.encode(small), dict[str, float]()
+    features, figures = predictor.on_frames(small), dict[str, float]()
     for name, second in (("minute_1", 60), ("hour_3", 3 * 3600)):
         # The hours between go by with the encoder's last answer, which spares only its time.
-        with mock.patch.object(predictor, "encode", lambda _: features):
+        with mock.patch.object(predictor, "on_frames", lambda _: features):
             while (live.time or 0) < second:
                 live.push(small[0, 0])
-        alone = partial(predictor.encode, small)
+        alone = partial(predictor.on_frames, small)
         pairs = [
             (common.seconds_of(partial(live.push, frame)), common.seconds_of(alone))
             for frame in (*frames,) * args.repeats
@@ -95,5 +96,5 @@ def checkpoint() -> Path:
         "stages_dir": str(stages),
     }
     cfg = load_config(shipped_configs() / "hid_ssm/causal_cholec80.py", options)
-    with quietly(cfg, True):
-        return ensure_run("Model", cfg, stages)
+    with quietly():
+        return Trainer().ensure("Model", resolve(cfg), stages)

@@ -30,6 +30,7 @@ def ssm(args: Namespace, method: str = "causal") -> float:
         "optim_wrapper.dtype": common.PRECISIONS[args.precision],
     }
     cfg = load_config(shipped_configs() / "hid_ssm" / f"{method}_cholec80.py", options)
+    del cfg.model.from_stage
     with DefaultScope.overwrite_default_scope("mmaction"):
         model = MODELS.build(cfg.model).to(common.device())
         optimizer = build_optim_wrapper(model, cfg.optim_wrapper)

@@ -9,18 +9,20 @@ from typing import Any
 
 import cv2
 import torch
+from mmaction.registry import HOOKS
 from mmengine import Config, DefaultScope
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from benchmarks import common
 from mmsurg.apis import load_config, shipped_configs
-from mmsurg.apis.runs import quietly
-from mmsurg.engine import SurgRunner, open_dataset
-from mmsurg.engine.settings import loader_settings
-from mmsurg.engine.stages import ensure_stages
+from mmsurg.config import resolve
+from mmsurg.engine import open_dataset
+from mmsurg.engine.loaders import loader_settings
+from mmsurg.engine.logs import quietly
 from mmsurg.files import digest_of, write_json
-from mmsurg.sources.cholect50 import COLUMNS, ROW_LENGTH
+from mmsurg.sources.public.cholect50 import COLUMNS, ROW_LENGTH
+from mmsurg.stages.training import Trainer
 
 # A verb starts or ends at these seconds, which gives one clip pair each and no others.
 CHANGES = (6, 13, 20, 26)
@@ -31,14 +33,14 @@ def loader(args: Namespace) -> float:
     """Clip pairs a second from one core. Each is read once a pass, augmented and batched."""
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    cfg = _config(args, LOADER_PAIRS, workers=0)
+    cfg = resolve(_config(args, LOADER_PAIRS, workers=0), stages=False)
     dataset = open_dataset(cfg, "train")
     dataset.full_init()
     with DefaultScope.overwrite_default_scope("mmaction"):
         batches = Runner.build_dataloader(loader_settings(cfg, "train", dataset), seed=0)
 
     def work() -> None:
-        batches.sampler.set_epoch(batches.sampler.epoch + 1)
+        batches.batch_sampler.sampler.epoch += 1
         for batch in batches:
             torch.stack(batch["inputs"])
 
@@ -79,10 +81,11 @@ def _train(args: Namespace, pairs: int, workers: int) -> _Clock:
     cfg, clock = _config(args, pairs, workers), _Clock(times_steps=args.job == "step")
     cfg.stages.teacher.checkpoint = str(common.apart(_teacher, args))
     cfg.default_hooks.checkpoint = None
-    with quietly(cfg, True):
-        runner = SurgRunner.from_cfg(cfg)
-        runner.register_hook(clock)
-        runner.train()
+    # An instance, which a config's deep copies would replace.
+    HOOKS.register_module("Clock", force=True, module=lambda: clock)
+    cfg.custom_hooks = [{"type": "Clock"}]
+    with quietly():
+        runner = Trainer().train(cfg)
     if len(runner.train_dataloader.dataset) != pairs:
         raise SystemExit(f"Give a --batch that is a multiple of {len(CHANGES)}.")
     return clock
@@ -92,8 +95,8 @@ def _teacher(args: Namespace) -> Path:
     """After one step from random weights. Their values do not affect speed."""
     cfg = _config(args, len(CHANGES), workers=0)
     cfg.stages.teacher.options = {"train_cfg": {"max_epochs": 1}}
-    with quietly(cfg, True):
-        return ensure_stages(cfg)["teacher"].path
+    with quietly():
+        return Trainer().stage(resolve(cfg), "teacher").path
 
 
 def _config(args: Namespace, pairs: int, workers: int) -> Config:

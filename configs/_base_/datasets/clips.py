@@ -9,9 +9,9 @@ data = dict(
     size=224,
 )
 
-# Batch sizes are for one process.
 train_dataloader = dict(
-    batch_size=8,
+    # For all processes together. A `batch_size`, which is for each process, would win over it.
+    global_batch_size=16,
     num_workers=8,
     sampler=dict(type="SeededSampler", shuffle=True),
     dataset=dict(

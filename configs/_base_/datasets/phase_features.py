@@ -10,9 +10,10 @@ data = dict(
     features=None,
 )
 
-# A sample is one whole video. Batch sizes are for one process.
+# A sample is one whole video.
 train_dataloader = dict(
-    batch_size=1,
+    # For all processes together. A `batch_size`, which is for each process, would win over it.
+    global_batch_size=1,
     num_workers=0,
     sampler=dict(type="SeededSampler", shuffle=True),
     dataset=dict(
@@ -22,7 +23,8 @@ train_dataloader = dict(
     ),
 )
 val_dataloader = dict(
-    train_dataloader,
+    batch_size=1,
+    num_workers=0,
     sampler=dict(type="DefaultSampler", shuffle=False),
     dataset=dict(train_dataloader["dataset"], subset="val"),
 )

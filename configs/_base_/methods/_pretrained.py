@@ -7,7 +7,6 @@ stages = dict(
         hand_down=[
             "data.size",
             "data.num_frames",
-            "data.cache",
             "model.backbone",
             "model.data_preprocessor",
             "randomness",

@@ -3,9 +3,7 @@ model = dict(
     backbone=dict(
         type="TimmImageEncoder", model_name="swin_tiny_patch4_window7_224.ms_in1k", pretrained=True
     ),
-    # With None, the number of classes is the dataset's.
-    cls_head=dict(type="HIDSSMHead", num_classes=None, width=768, state_size=64),
-    data_preprocessor=dict(
-        type="SequencePreprocessor", mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375]
-    ),
+    # The dataset gives the number of classes, and the encoder the mean and std.
+    cls_head=dict(type="HIDSSMHead", width=768, state_size=64),
+    data_preprocessor=dict(type="SequencePreprocessor"),
 )

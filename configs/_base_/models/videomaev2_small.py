@@ -13,13 +13,7 @@ model = dict(
             "vit-small-p16_videomaev2-vit-g-dist-k710-pre_16x4x1_kinetics-400_20230510-25c748fd.pth"
         ),
     ),
-    cls_head=dict(
-        type="StateChangeHead", num_classes=10, embed_dims=128, readout=dict(type="PooledSteps")
-    ),
-    data_preprocessor=dict(
-        type="ActionDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        format_shape="NCTHW",
-    ),
+    # The dataset gives the number of classes, and the backbone the mean and std.
+    cls_head=dict(type="StateChangeHead", embed_dims=128, readout=dict(type="PooledSteps")),
+    data_preprocessor=dict(type="ActionDataPreprocessor", format_shape="NCTHW"),
 )

@@ -1,0 +1,1 @@
+"""Frame encoders and clip backbones."""

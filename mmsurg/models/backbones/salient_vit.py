@@ -1,22 +1,18 @@
 """The VideoMAEv2 ViT, giving its tokens and how much attention each one draws."""
 
-from collections.abc import Callable
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, reduce
 
 import torch
 import torch.nn.functional as F
-from mmaction.models.backbones.vit_mae import Block, VisionTransformer, get_sinusoid_encoding
+from mmaction.models.backbones.vit_mae import VisionTransformer, get_sinusoid_encoding
 from mmaction.registry import MODELS
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from mmsurg.errors import UserError
 from mmsurg.models.tokens import Tokens
 from mmsurg.models.weights import load_exactly, read_weight_file
-from mmsurg.ops import in_float32, self_attention
-
-# Few enough to stay in a CPU's cache.
-_TOKENS_AT_ONCE = 1600
+from mmsurg.ops import in_float32
+from mmsurg.ops.vit_blocks import in_groups, run_blocks
 
 
 @MODELS.register_module()
@@ -46,8 +42,8 @@ class SalientVideoViT(VisionTransformer):
             drop_path_rate=drop_path_rate,
             init_cfg=None,
         )
-        self.tubelet_size = tubelet_size
-        self.pretrained = pretrained
+        self.tubelet_size, self.pretrained = tubelet_size, pretrained
+        self.drop_rates = torch.linspace(0, drop_path_rate, depth).tolist()
         # Positions are computed for each input, and tokens are taken before the final norm.
         del self.pos_embed, self.fc_norm
 
@@ -65,23 +61,15 @@ class SalientVideoViT(VisionTransformer):
     def forward(self, clips: Tensor) -> Tokens:
         """Tokens for clips [B, 3, T, H, W]."""
         count = clips[0, 0].numel() // (self.tubelet_size * self.patch_size**2)
-        at_once = _TOKENS_AT_ONCE // count if clips.is_cpu else len(clips)
-        groups = [self._tokens(group) for group in clips.split(max(at_once, 1))]
+        groups = [self._tokens(group) for group in in_groups(clips, count)]
         return groups[0] if len(groups) == 1 else Tokens(*map(torch.cat, zip(*groups, strict=True)))
 
     def _tokens(self, clips: Tensor) -> Tokens:
         x = self._embed_patches(clips)
         grid = x.shape[1:4]
         x = x.flatten(1, 3) + position_code(grid.numel(), self.embed_dims, x.device)
-        for block in self.blocks:
-            rate = getattr(block.drop_path, "drop_prob", 0.0) if self.training else 0.0
-            if block is self.blocks[-1]:
-                # Every clip needs a saliency, even one for which this branch is dropped.
-                projected = _project(block, x)
-                x = _add_branch(x, partial(_attend, block), rate, projected)
-            else:
-                x = _add_branch(x, partial(_project_and_attend, block), rate, x)
-            x = _add_branch(x, partial(_feed_forward, block), rate, x)
+        rates = self.drop_rates if self.training else [0.0] * len(self.blocks)
+        x, projected = run_blocks(self.blocks, x, rates)
         return Tokens(x.unflatten(1, grid), _saliency(projected).unflatten(1, grid))
 
     def _embed_patches(self, clips: Tensor) -> Tensor:
@@ -102,52 +90,6 @@ class SalientVideoViT(VisionTransformer):
 @lru_cache(maxsize=8)
 def position_code(count: int, width: int, device: torch.device) -> Tensor:
     return get_sinusoid_encoding(count, width).to(device)
-
-
-def _add_branch(
-    x: Tensor, branch: Callable[..., Tensor], drop_rate: float, given: Tensor
-) -> Tensor:
-    """A residual step with stochastic depth, in which a dropped clip is not worked on."""
-    if not drop_rate:
-        return x + branch(given)
-    # Drawn on the CPU, so that a GPU is not waited for.
-    kept, scale = (torch.rand(len(x)) >= drop_rate).nonzero()[:, 0], 1 / (1 - drop_rate)
-    if len(kept) == len(x):
-        return x.add(branch(given), alpha=scale)
-    if not len(kept):
-        # DDP waits for a gradient on every parameter.
-        return x + 0 * branch(given[:1, :1])
-    kept = kept.to(x.device, non_blocking=True)
-    return x.index_add(0, kept, branch(given.index_select(0, kept)).to(x.dtype), alpha=scale)
-
-
-def _project(block: Block, x: Tensor) -> Tensor:
-    """Queries, keys and values: [B, N, 3, heads, channels]."""
-    attention = block.attn
-    bias = torch.cat([attention.q_bias, torch.zeros_like(attention.q_bias), attention.v_bias])
-    projected = F.linear(block.norm1(x), attention.qkv.weight, bias)
-    return projected.unflatten(-1, (3, attention.num_heads, -1))
-
-
-def _attend(block: Block, projected: Tensor) -> Tensor:
-    return block.attn.proj(self_attention(projected))
-
-
-def _project_and_attend(block: Block, x: Tensor) -> Tensor:
-    return _attend(block, _project(block, x))
-
-
-def _feed_forward(block: Block, x: Tensor) -> Tensor:
-    (widen, activate, _), narrow, _ = block.mlp.layers
-    wide = F.linear(block.norm2(x), widen.weight, widen.bias)
-
-    def finish(wide: Tensor) -> Tensor:
-        return F.linear(activate(wide), narrow.weight, narrow.bias)
-
-    if not wide.requires_grad:
-        return finish(wide)
-    # The activation, a quarter of what a block keeps, is worked out again. The product is not.
-    return checkpoint(finish, wide, use_reentrant=False, preserve_rng_state=False)
 
 
 @torch.no_grad()

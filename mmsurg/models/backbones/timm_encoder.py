@@ -1,6 +1,8 @@
 """Any timm image model, as one feature vector for each frame of a video or a clip."""
 
 import inspect
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mmaction.registry import MODELS
@@ -9,20 +11,56 @@ from typing_extensions import Self
 
 from mmsurg.errors import UserError
 from mmsurg.models.backbones.foreign_weights import backbone_tensors
+from mmsurg.models.interfaces import FrameEncoder, Preprocessing
 from mmsurg.models.weights import load_exactly, read_weight_file
 
 # How the parameters are named in a checkpoint of mmsurg's own.
 _OURS = "backbone.model."
 
 
-@MODELS.register_module()
-class TimmImageEncoder(nn.Module):
-    """[n, 3, size, size] to [n, channels]. `options` go to `timm.create_model`.
+def _pretrained_cfg(model_name: str) -> Any:
+    import timm
 
-    `pretrained` is True for the weights that `model_name` names on Hugging Face, a file or URL
-    in a layout that timm or `foreign_weights` knows, or None for random weights. `with_cp` trades
-    time for memory. `plain_relu` puts ReLU in place of a MetaFormer's StarReLU.
+    # Checked, because timm would also take an address here, even from a stored config.
+    if timm.is_model(model_name) and ":" not in model_name:
+        with suppress(RuntimeError):  # An unknown tag.
+            return timm.get_pretrained_cfg(model_name) or timm.models.PretrainedCfg()
+    raise UserError(f"timm has no model {model_name!r}. Correct model.backbone.model_name.")
+
+
+@MODELS.register_module()
+class TimmImageEncoder(FrameEncoder):
+    """Any timm image model, without its classifier.
+
+    Args:
+        model_name: timm's name, with the tag of its weights, as in "resnet50.a1_in1k".
+        size: The side of a frame.
+        pretrained: True for the tag's weights from Hugging Face, a file or URL in a layout that
+            timm or `foreign_weights` knows, or None for random weights.
+        with_cp: Activation checkpointing, which trades time for memory.
+        plain_relu: Puts ReLU in place of a MetaFormer's StarReLU.
+        options: Passed to `timm.create_model`.
+
+    Shape:
+        Input: frames (N, 3, size, size). Output: features (N, D).
     """
+
+    @classmethod
+    def preprocessing(cls, settings: Mapping[str, Any]) -> Preprocessing:
+        """As timm states it for the tag. A file's must follow from the name, tagged or not."""
+        import timm
+
+        name, is_file = settings["model_name"], isinstance(settings.get("pretrained"), str)
+        tags = [_pretrained_cfg(name)]
+        tags += map(_pretrained_cfg, timm.list_pretrained(f"{name}.*") if is_file else ())
+        if len({(tag.mean, tag.std) for tag in tags}) > 1:
+            raise UserError(
+                f"timm's weights for {name} differ in their normalisation, so that of "
+                f"{settings['pretrained']} is unknown. Add the tag to model.backbone.model_name, "
+                "or set model.data_preprocessor.mean and std, from 0 to 255."
+            )
+        mean, std = ([round(255 * x, 6) for x in values] for values in (tags[0].mean, tags[0].std))
+        return Preprocessing(tags[0].input_size[-1], mean, std)
 
     def __init__(
         self,
@@ -37,20 +75,17 @@ class TimmImageEncoder(nn.Module):
         import timm  # A second of start-up that other models need not pay.
 
         super().__init__()
-        # Checked, because timm would also take an address here, even from a stored config.
-        if not timm.is_model(model_name) or ":" in model_name:
-            raise UserError(f"timm has no model {model_name!r}. Correct model.backbone.model_name.")
         if files := [key for key in options if key.startswith(("checkpoint", "pretrained"))]:
             raise UserError(f"{files[0]} is not taken. Give weights as model.backbone.pretrained.")
         self.model_name, self.pretrained = model_name, pretrained
         options |= {"num_classes": 0}
-        if getattr(timm.get_pretrained_cfg(model_name), "fixed_input_size", False):
+        if _pretrained_cfg(model_name).fixed_input_size:
             options["img_size"] = size
         self.model = timm.create_model(model_name, pretrained=False, **options)
-        for name, module in list(self.model.named_modules()) if plain_relu else ():
-            if type(module).__name__ == "StarReLU":
-                parent, _, own = name.rpartition(".")
-                setattr(self.model.get_submodule(parent), own, nn.ReLU())
+        for name, module in list(self.model.named_modules()):
+            if plain_relu and type(module).__name__ == "StarReLU":
+                parent, _, child = name.rpartition(".")
+                setattr(self.model.get_submodule(parent), child, nn.ReLU())
         if with_cp:
             self.model.set_grad_checkpointing()
 
@@ -84,10 +119,14 @@ class TimmImageEncoder(nn.Module):
     def _converted(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """In timm's present layout, and without the classifier."""
         if convert := getattr(inspect.getmodule(self.model), "checkpoint_filter_fn", None):
-            weights = convert(weights, self.model)
-        own, classifier = self.model.state_dict(), str(self.model.pretrained_cfg.get("classifier"))
-        head = classifier.partition(".")[0]
-        return {k: v for k, v in weights.items() if k in own or k.partition(".")[0] != head}
+            # It may fail on a key that the model lacks, which `load_exactly` will name.
+            with suppress(KeyError):
+                weights = convert(weights, self.model)
+        # Distilled models have two classifiers.
+        names = self.model.pretrained_cfg.get("classifier") or ()
+        heads = {name.partition(".")[0] for name in ([names] if isinstance(names, str) else names)}
+        ours = self.model.state_dict()
+        return {k: v for k, v in weights.items() if k in ours or k.partition(".")[0] not in heads}
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

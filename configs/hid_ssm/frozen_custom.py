@@ -1,0 +1,3 @@
+_base_ = "frozen_cholec80.py"
+
+data = dict(name="custom")

@@ -1,0 +1,54 @@
+"""Finding, reading and copying configs."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmsurg.errors import UserError, listing
+from mmsurg.files import atomic_path
+
+
+def shipped_configs() -> Path:
+    """The folder of configs: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def read_config(file: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    """The file as it is written, with `options` but without its method."""
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise UserError(f"{path}: no such config. `mmsurg configs DIR` copies the shipped ones.")
+    try:
+        return apply_options(Config.fromfile(path), options or {})
+    except SyntaxError as error:
+        raise UserError(f"{path}, line {error.lineno}: {error.msg}. Correct the config.") from error
+    except (OSError, NameError, KeyError, TypeError) as error:
+        raise UserError(f"{path}: {error}. Correct the config.") from error
+
+
+def apply_options(cfg: Config, options: Mapping[str, Any]) -> Config:
+    try:
+        cfg.merge_from_dict(copy.deepcopy(dict(options)))
+    except (KeyError, TypeError) as error:
+        raise UserError(f"{cfg.filename}: {error}. Correct its options.") from error
+    return cfg
+
+
+def copy_configs(folder: str | Path) -> list[Path]:
+    """Copy the shipped configs into `folder`. Nothing is written if that would lose an edit."""
+    shipped = shipped_configs()
+    copies = {
+        Path(folder).expanduser() / file.relative_to(shipped): file.read_bytes()
+        for file in sorted(shipped.rglob("*.py"))
+    }
+    if edited := [file for file in copies if file.exists() and file.read_bytes() != copies[file]]:
+        raise UserError(f"Copying would overwrite {listing(edited)}. Name another folder.")
+    for file, text in copies.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(file) as partial:
+            partial.write_bytes(text)
+    return list(copies)

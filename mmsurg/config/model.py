@@ -1,0 +1,70 @@
+"""Filling in the settings of a model that follow from its data and from its first weights."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmsurg.checkpoints import read_record
+from mmsurg.config.data import dataset_class, dataset_settings, source_of, task_of
+from mmsurg.datasets.feature_files import feature_channels
+from mmsurg.distributed.ranks import on_main
+from mmsurg.dotted import lookup
+from mmsurg.errors import UserError
+from mmsurg.models import FrameEncoder
+from mmsurg.models.interfaces import Preprocessing, Recognizer
+from mmsurg.models.parts import class_of, parameters_of
+
+
+def encoder_preprocessing(model: Mapping[str, Any]) -> Preprocessing:
+    """What the backbone asks for. A stock one gets ImageNet's."""
+    kind = class_of(model.get("backbone"))
+    return (
+        kind.preprocessing(model["backbone"]) if issubclass(kind, FrameEncoder) else Preprocessing()
+    )
+
+
+def resolve_model(cfg: Config) -> None:
+    """Fill in `cfg.model`. The config's datasets and stages must be resolved already."""
+    model, data, task = cfg.model, dataset_settings(cfg), task_of(cfg)
+    has_clips, head = dataset_class(data).has_clips, model.get("cls_head", {})
+    facts: dict[str, Any] = {name: data[name] for name in ("num_frames", "size") if name in data}
+    facts |= {"task": task.name, "freeze_backbone": not data.get("frames_per_sample")}
+    model.update({name: facts[name] for name in facts.keys() & parameters_of(class_of(model))})
+
+    of_task = task.head_settings()
+    taken = parameters_of(class_of(head)) if "type" in head else of_task
+    head.update({k: value for k, value in of_task.items() if k in taken and head.get(k) is None})
+    if head.get("num_classes", count := len(task.classes)) != count:
+        raise UserError(
+            f"{cfg.filename}: the data has {count} classes. Set model.cls_head.num_classes={count}."
+        )
+    if data.get("features") and not has_clips:
+        model.backbone = None
+        head["in_channels"] = feature_channels(Path(data["features"]).expanduser(), source_of(data))
+
+    # The stage has been handed these weights, and its result takes their place.
+    if model.pop("from_stage", False) and cfg.stages and lookup(model, "backbone.pretrained"):
+        model.backbone.pretrained = None
+    preprocessor = model.get("data_preprocessor")
+    if preprocessor and issubclass(class_of(model), Recognizer) and "mean" not in preprocessor:
+        known = _normalisation(cfg)
+        model.data_preprocessor = {
+            k: known[k] for k in ("mean", "std") if k in known
+        } | preprocessor
+
+
+def _normalisation(cfg: Config) -> Mapping[str, Any]:
+    """Weights that mmsurg has trained keep the values that they were trained with."""
+    stage: Mapping[str, Any] = next(iter(cfg.stages.values()), {})
+    if trained := cfg.get("load_from") or stage.get("checkpoint"):
+        record = on_main(lambda: read_record(trained))
+    elif stage:
+        record = stage["config"]
+    else:
+        file = Path(str(lookup(cfg.model, "backbone.pretrained"))).expanduser()
+        record = on_main(lambda: read_record(file) if file.is_file() else None)
+    if record:
+        return record["model"].get("data_preprocessor") or {}
+    return encoder_preprocessing(cfg.model)._asdict()

@@ -1,0 +1,32 @@
+"""Nested settings by their dotted names, as --cfg-options spells them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mmengine import Config
+
+MISSING: Any = object()
+
+
+def flatten(settings: Any, prefix: str = "", *, lists: bool = False) -> Iterator[tuple[str, Any]]:
+    """Each value with its name. With `lists`, their items are named by index."""
+    if lists and isinstance(settings, list | tuple) and settings:
+        settings = dict(enumerate(settings))
+    if not isinstance(settings, Mapping):
+        yield prefix, settings
+        return
+    for key, value in settings.items():
+        yield from flatten(value, f"{prefix}.{key}" if prefix else str(key), lists=lists)
+
+
+def lookup(settings: Any, name: str, default: Any = None) -> Any:
+    for key in name.split("."):
+        if not isinstance(settings, Mapping | Config) or key not in settings:
+            return default
+        settings = settings[key]
+    return settings
+
+
+def is_under(name: str, *prefixes: str) -> bool:
+    """Whether the setting is one of `prefixes`, or lies inside one."""
+    return f"{name}.".startswith(tuple(f"{prefix}." for prefix in prefixes))

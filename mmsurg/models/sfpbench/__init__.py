@@ -1,0 +1,1 @@
+"""The clip model and the heads that SFPBench fine-tunes."""

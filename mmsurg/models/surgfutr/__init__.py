@@ -1,0 +1,1 @@
+"""SurgFUTR: its baseline, Lite, S, the teacher and the student (TS)."""

@@ -1,0 +1,1 @@
+"""The reader for your own videos, with their classes and split."""

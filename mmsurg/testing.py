@@ -1,0 +1,82 @@
+"""Checks that you can run on a part of your own."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from mmsurg.errors import UserError
+from mmsurg.models.interfaces import Outputs, TemporalHead, named_outputs
+
+# Past two chunks of the scan, with cuts both at and between their ends.
+_LENGTH, _CUTS, _STREAMED = 140, (1, 37, 64, 101), 40
+
+
+@torch.no_grad()
+def check_temporal_head(head: TemporalHead, *, for_export: bool = False) -> None:
+    """Raise a `UserError` unless the head keeps the promises of `TemporalHead`.
+
+    Its logits must have the right shape. If it claims to be causal, no output may depend on later
+    seconds, in training or in evaluation. If it has `step`, that must give what `forward` does.
+    The head and the random state are left as they are.
+
+    Args:
+        head: The head to check. It need not be trained.
+        for_export: Also require what ONNX does: a state that starts as zeros and keeps its shapes.
+    """
+    if not isinstance(head, TemporalHead):
+        raise UserError(f"{type(head).__name__} must be a subclass of mmsurg.models.TemporalHead.")
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        head = copy.deepcopy(head).cpu().eval()
+        if for_export and any(tensor.any() for tensor in head.initial_state()):
+            raise _failure(head, "has a first state that is not all zeros, as ONNX needs it to be")
+        for parameter in head.parameters():
+            # A layer that starts at zero would hide all that comes before it.
+            if not parameter.any():
+                parameter.normal_(std=0.1)
+        features, seconds = torch.randn(1, _LENGTH, head.in_channels), torch.arange(_LENGTH)[None]
+        whole = named_outputs(head(features, seconds))
+        shape, expected = whole["logits"].shape, (1, _LENGTH, head.num_classes)
+        if shape != expected:
+            raise _failure(head, f"gives logits of shape {list(shape)}, not {list(expected)}")
+        if head.causal:
+            _check_causal(head, features, seconds, whole)
+        if head.causal and type(head).step is not TemporalHead.step:
+            _check_stream(head.eval(), features, seconds, whole, for_export)
+
+
+def _check_causal(head: TemporalHead, features: Tensor, seconds: Tensor, whole: Outputs) -> None:
+    fault = "claims to be causal, but {} its output at second {} depends on what comes later"
+    for cut in _CUTS:
+        if not _agree(named_outputs(head(features[:, :cut], seconds[:, :cut])), whole, 0, cut):
+            raise _failure(head, fault.format("in evaluation", cut - 1))
+    # Batch norm mixes seconds in training only. Equal lengths and seeds give equal dropout.
+    changed, outputs = torch.cat([features[:, :64], 3 - 2 * features[:, 64:]], 1), []
+    for inputs in (features, changed):
+        torch.default_generator.manual_seed(0)
+        outputs.append(named_outputs(copy.deepcopy(head).train()(inputs, seconds)))
+    if not _agree({name: value[:, :64] for name, value in outputs[0].items()}, outputs[1], 0, 64):
+        raise _failure(head, fault.format("in training", 63))
+
+
+def _check_stream(
+    head: TemporalHead, features: Tensor, seconds: Tensor, whole: Outputs, fixed_shapes: bool
+) -> None:
+    state = head.initial_state()
+    shapes = [tensor.shape for tensor in state]
+    for t in range(_STREAMED):
+        outputs, state = head.step(features[:, t : t + 1], seconds[:, t : t + 1], state)
+        if not _agree(head.predict(named_outputs(outputs)), head.predict(whole), t, t + 1):
+            raise _failure(head, f"gives another output from step than from forward at second {t}")
+        if fixed_shapes and [tensor.shape for tensor in state] != shapes:
+            raise _failure(head, "has a state that changes its shape, which ONNX cannot follow")
+
+
+def _agree(part: Outputs, whole: Outputs, start: int, stop: int) -> bool:
+    pairs = ((value, whole[name][:, start:stop]) for name, value in part.items())
+    return all(a.shape == b.shape and torch.allclose(a, b, 1e-3, 1e-4) for a, b in pairs)
+
+
+def _failure(head: TemporalHead, fault: str) -> UserError:
+    return UserError(f"{type(head).__name__} {fault}. Correct the head; see docs/extending.md.")
