@@ -14,6 +14,7 @@ JOBS = {
     **dict.fromkeys(("extract", "predict", "stream", "memory"), "prediction"),
     **dict.fromkeys(("ssm", "contextual"), "state_space"),
     "commands": "commands",
+    "kernels": "kernels",
 }
 
 

@@ -25,6 +25,13 @@ def leave_out_seen(
                     reasons[video_id] = reason
                 elif any(seen & dataset.digests_of(v) for v in dataset.same_patient(video_id)):
                     reasons[video_id] = f"{reason} the patient of"
+        is_by_bytes = record["format"] == 1 and record.get("task", {}).get("dataset") == "custom"
+        if is_by_bytes and dataset.subset == "test":
+            text = (
+                f"{file} is from mmsurg 0.3 or earlier, and knows its videos by their bytes. If "
+                "any has been converted or anonymised since, keep it out of the test yourself."
+            )
+            print_log(text, "current", logging.WARNING)
         if reasons:
             dataset.leave_out(reasons)
             text = f"Left out of {dataset.subset}, since {dataset.describe_left_out()}."
