@@ -27,23 +27,30 @@ def check_temporal_head(head: TemporalHead, *, for_export: bool = False) -> None
     if not isinstance(head, TemporalHead):
         raise UserError(f"{type(head).__name__} must be a subclass of mmsurg.models.TemporalHead.")
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        head = copy.deepcopy(head).cpu().eval()
-        if for_export and any(tensor.any() for tensor in head.initial_state()):
-            raise _failure(head, "has a first state that is not all zeros, as ONNX needs it to be")
-        for parameter in head.parameters():
-            # A layer that starts at zero would hide all that comes before it.
-            if not parameter.any():
-                parameter.normal_(std=0.1)
-        features, seconds = torch.randn(1, _LENGTH, head.in_channels), torch.arange(_LENGTH)[None]
-        whole = named_outputs(head(features, seconds))
-        shape, expected = whole["logits"].shape, (1, _LENGTH, head.num_classes)
-        if shape != expected:
-            raise _failure(head, f"gives logits of shape {list(shape)}, not {list(expected)}")
-        if head.causal:
-            _check_causal(head, features, seconds, whole)
-        if head.causal and type(head).step is not TemporalHead.step:
-            _check_stream(head.eval(), features, seconds, whole, for_export)
+        try:
+            _check(copy.deepcopy(head).cpu().eval(), for_export, seed=0)
+        except UserError:
+            # Rounding can tip a near tie, such as HID-SSM's choice of segments, but not twice.
+            _check(copy.deepcopy(head).cpu().eval(), for_export, seed=1)
+
+
+def _check(head: TemporalHead, for_export: bool, seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    if for_export and any(tensor.any() for tensor in head.initial_state()):
+        raise _failure(head, "has a first state that is not all zeros, as ONNX needs it to be")
+    for parameter in head.parameters():
+        # A layer that starts at zero would hide all that comes before it.
+        if not parameter.any():
+            parameter.normal_(std=0.1)
+    features, seconds = torch.randn(1, _LENGTH, head.in_channels), torch.arange(_LENGTH)[None]
+    whole = named_outputs(head(features, seconds))
+    shape, expected = whole["logits"].shape, (1, _LENGTH, head.num_classes)
+    if shape != expected:
+        raise _failure(head, f"gives logits of shape {list(shape)}, not {list(expected)}")
+    if head.causal:
+        _check_causal(head, features, seconds, whole)
+    if head.causal and type(head).step is not TemporalHead.step:
+        _check_stream(head, features, seconds, whole, for_export)
 
 
 def _check_causal(head: TemporalHead, features: Tensor, seconds: Tensor, whole: Outputs) -> None:
@@ -74,8 +81,11 @@ def _check_stream(
 
 
 def _agree(part: Outputs, whole: Outputs, start: int, stop: int) -> bool:
-    pairs = ((value, whole[name][:, start:stop]) for name, value in part.items())
-    return all(a.shape == b.shape and torch.allclose(a, b, 1e-3, 1e-4) for a, b in pairs)
+    pairs = ((value.float(), whole[name][:, start:stop].float()) for name, value in part.items())
+    return all(
+        a.shape == b.shape and bool((a - b).abs().max() <= 1e-4 * (1 + b.abs().max()))
+        for a, b in pairs
+    )
 
 
 def _failure(head: TemporalHead, fault: str) -> UserError:

@@ -2,44 +2,62 @@
 
 import ast
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from importlib.util import resolve_name
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from mmsurg.files import file_digest
 
 # These may be installed from a checkout, and are libraries all the same.
 _LIBRARIES = {"mmsurg", "mmaction", "mmcv", "mmengine", *sys.stdlib_module_names}
+# With each module's spec, which a reload replaces.
+_first_seen: dict[Path, tuple[object, "SourceFile"]] = {}
 
 
-def source_files(classes: Iterable[type], imports: Iterable[str] = ()) -> dict[str, Path]:
+class SourceFile(NamedTuple):
+    path: Path
+    digest: str
+    imports: list[str]
+
+
+def source_files(classes: Iterable[type], imports: Iterable[str] = ()) -> dict[str, SourceFile]:
     """By module: the files of the `classes` and `imports`, and of all that those import.
 
     An installed package counts as the user's own only if `imports` names it.
     """
-    pending, found = list(imports), dict[str, Path]()
+    pending, found = list(imports), dict[str, SourceFile]()
     named = {name.partition(".")[0] for name in pending}
     pending += [base.__module__ for kind in classes for base in kind.__mro__]
     while pending:
         name = pending.pop()
-        package, file = name.partition(".")[0], Path(_attribute(name, "__file__"))
+        package, module = name.partition(".")[0], vars(sys.modules.get(name, sys))
+        file = Path(module.get("__file__") or "")
         is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
         is_users = package not in _LIBRARIES and (package in named or not is_installed)
         if is_users and name not in found and file.suffix == ".py" and file.is_file():
-            found[name] = file
-            pending += _imported_by(file, _attribute(name, "__package__"))
+            found[name] = _as_imported(file, module)
+            pending += found[name].imports
     return dict(sorted(found.items()))
 
 
-def source_digests(classes: Iterable[type], imports: Iterable[str] = ()) -> dict[str, str]:
-    return {name: file_digest(file) for name, file in source_files(classes, imports).items()}
+def _as_imported(file: Path, module: dict[str, Any]) -> SourceFile:
+    """A process runs the code that it imported, whatever has become of the file since."""
+    spec, source = _first_seen.get(file, (None, None))
+    if source is None or spec is not module["__spec__"]:
+        source = SourceFile(
+            file, file_digest(file), list(_imported_by(file, module["__package__"]))
+        )
+        _first_seen[file] = module["__spec__"], source
+    elif source.digest != file_digest(file):
+        warnings.warn(
+            f"{file} was edited after its import. Restart Python to use it.", stacklevel=1
+        )
+    return source
 
 
-def _attribute(module: str, name: str) -> str:
-    return getattr(sys.modules.get(module), name, None) or ""
-
-
-def _imported_by(file: Path, package: str) -> Iterator[str]:
+def _imported_by(file: Path, package: str | None) -> Iterator[str]:
     for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

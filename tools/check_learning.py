@@ -5,11 +5,13 @@ It trains a teacher and a student twice: with the phantom's cues, and with them 
 
 import argparse
 from pathlib import Path
+from typing import cast
 
 import torch
 
 from mmsurg.demo.surgfutr import STUDENT, TABLE, TEACHER, PhantomRun, train_on_phantom
 from mmsurg.engine import Checkpoint, open_dataset
+from mmsurg.models import SurgFUTRStudent
 
 PHANTOM = {"videos": 50, "seconds": 1200, "height": 72, "mp4": False}
 TEACHER_EPOCHS, STUDENT_EPOCHS = 8, 6
@@ -21,7 +23,7 @@ CHANCE_GAIN = 1.1
 @torch.no_grad()
 def transition_distances(run: PhantomRun) -> dict[str, dict[str, float]]:
     """How far ActDyn's matrices, and uniform ones, are from the teacher's on the test clips."""
-    student = Checkpoint.read(run.student).build_model()
+    student = cast(SurgFUTRStudent, Checkpoint.read(run.student).build_model())
     student.load_stage(Checkpoint.read(run.teacher).build_model())
     clips = open_dataset(run.cfg, "test", future=True)
     clips.full_init()
@@ -29,7 +31,8 @@ def transition_distances(run: PhantomRun) -> dict[str, dict[str, float]]:
     for indices in torch.arange(len(clips)).split(64):
         batch = {"inputs": [clips[index]["inputs"] for index in indices.tolist()]}
         inputs = student.data_preprocessor(batch | {"data_samples": None})["inputs"]
-        targets, (_, forecast) = student.teacher_targets(inputs), student.extract(inputs).working
+        state = student.neck.encode(student.backbone(inputs[:, 0]))
+        targets, forecast = student.teacher_targets(inputs), student.neck.forecast(state.centroids)
         rows.append((forecast.transition, targets.transition, targets.centroids))
     predicted, target, centroids = map(torch.cat, zip(*rows, strict=True))
     guesses = {"ActDyn": predicted, "uniform": torch.full_like(target, 1 / target.shape[-1])}

@@ -35,7 +35,7 @@ def extract(
     saved = read_on_main(checkpoint) if checkpoint else _encoder_of(cfg)
     model, record = saved.build_model().to(get_device()), saved.require_record()
     encoder = FeatureExtractor(model, lookup(cfg, "optim_wrapper.dtype"))
-    options = {"size": model.size, "frames_per_sample": None, "with_val": False}
+    options = {"size": encoder.model.size, "frames_per_sample": None, "with_val": False}
     datasets = [open_dataset(cfg, loop, **options) for loop in loops_with_videos(cfg)]
 
     folder = Path(out or Path(cfg.work_dir, f"features-{encoder.key[:12]}")).expanduser()

@@ -14,7 +14,7 @@ from mmsurg.benchmark.rows import RowEntry, table_rows
 from mmsurg.benchmark.tables import task_tables
 from mmsurg.config import resolve, run_identity
 from mmsurg.config.data import loops_of
-from mmsurg.config.identity import InputDigests, user_sources
+from mmsurg.config.identity import DataDigests, user_sources
 from mmsurg.distributed.ranks import holding, join_ranks, on_main
 from mmsurg.engine.logs import quietly
 from mmsurg.errors import UserError
@@ -39,7 +39,7 @@ class BenchmarkReport:
 
 def list_work(benchmark: Benchmark, out: str | Path = DEFAULT_OUT) -> tuple[list[dict], list[str]]:
     """Each cell with its `state`, and notes. Nothing is trained."""
-    (cells, notes), inputs, work = benchmark.cells(), InputDigests(), []
+    (cells, notes), inputs, work = benchmark.cells(), DataDigests(), []
     for cell in cells:
         try:
             state = "done" if _plan(cell, Path(out).expanduser(), inputs)[1].is_file() else "to do"
@@ -85,7 +85,7 @@ def run_benchmark(
     return report
 
 
-def _plan(cell: BenchmarkCell, out: Path, inputs: InputDigests) -> tuple[Config, Path, RowEntry]:
+def _plan(cell: BenchmarkCell, out: Path, inputs: DataDigests) -> tuple[Config, Path, RowEntry]:
     """The cell's resolved config, and its results file, which is named by its identity."""
     cfg = copy.deepcopy(cell.cfg)
     cfg.load_from = cell.checkpoint or cfg.get("load_from")
@@ -97,8 +97,8 @@ def _plan(cell: BenchmarkCell, out: Path, inputs: InputDigests) -> tuple[Config,
             folder=f"{cell.task}-{cell.protocol}/{cell.method}/{recipe}",
             title=cell.title,
             saw=None if saw is None else sorted(saw),
-            data=[inputs.of_dataset(cfg, loop) for loop in loops_of(cfg)],
-            code={str(file): inputs.of_source(file) for file in user_sources(cfg, True).values()},
+            data=[inputs.of(cfg, loop) for loop in loops_of(cfg)],
+            code={str(file.path): file.digest for file in user_sources(cfg, True).values()},
         )
 
     entry = on_main(describe)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from mmaction.registry import MODELS
-from mmengine.model import BaseModel
 from mmengine.registry import DefaultScope
 from torch import nn
 from typing_extensions import Self
@@ -51,7 +50,7 @@ class Checkpoint:
             raise UserError(f"{self.path} was not saved by mmsurg. Give a checkpoint that was.")
         return self.record
 
-    def build_model(self) -> BaseModel:
+    def build_model(self) -> nn.Module:
         """The model in eval mode, from this file alone."""
         with DefaultScope.overwrite_default_scope("mmaction"):
             model = MODELS.build(safe_settings(self.require_record()["model"], self.path))

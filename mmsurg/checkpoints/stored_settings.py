@@ -43,8 +43,9 @@ def _require_safe_types(settings: Any, path: Path) -> None:
                 "mmaction2's MODELS, as in mmsurg --import MODULE."
             )
         settings = list(settings.values())
-    for item in settings if isinstance(settings, list) else ():
-        _require_safe_types(item, path)
+    if isinstance(settings, list):
+        for item in settings:
+            _require_safe_types(item, path)
 
 
 def _is_safe(name: object) -> bool:

@@ -1,7 +1,7 @@
 """The identity of a run: what stages, folds, benchmark cells, `compare` and `--resume` go by."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from os.path import expanduser, isfile, splitext
 from pathlib import Path
@@ -16,7 +16,7 @@ from mmsurg.dotted import flatten, is_under, lookup
 from mmsurg.files import cached_while_unchanged, digest_of, file_digest
 from mmsurg.sources import SOURCES
 from mmsurg.tasks import TASKS
-from mmsurg.user_code import source_files
+from mmsurg.user_code import SourceFile, source_files
 
 # Every setting counts but these. The data's places do not, since its contents do.
 NO_EFFECT = (
@@ -48,22 +48,14 @@ class RunIdentity:
         return digest_of(self.parts | {SEED: None})[:12]
 
 
-@dataclass
-class InputDigests:
-    """Digests of data and code. Runs that are planned together share one, to read each once."""
+class DataDigests(dict[str, str]):
+    """Runs that are planned together share one, so that each dataset is read once."""
 
-    datasets: dict[str, str] = field(default_factory=dict)
-    sources: dict[Path, str] = field(default_factory=dict)
-
-    def of_dataset(self, cfg: Config, loop: str) -> str:
+    def of(self, cfg: Config, loop: str) -> str:
         key = digest_of(dataset_settings(cfg, loop))
-        if key not in self.datasets:
-            self.datasets[key] = open_dataset(cfg, loop).contents_digest()
-        return self.datasets[key]
-
-    def of_source(self, file: Path) -> str:
-        """As it first was, since a process goes on running the code that it imported."""
-        return self.sources.setdefault(file, file_digest(file))
+        if key not in self:
+            self[key] = open_dataset(cfg, loop).contents_digest()
+        return self[key]
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -72,20 +64,20 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def run_identity(
-    cfg: Config, inputs: InputDigests | None = None, *, testing: bool = False
+    cfg: Config, inputs: DataDigests | None = None, *, testing: bool = False
 ) -> RunIdentity:
     """Of a resolved config's training or, with `testing`, of its training and then its test.
 
     It covers the settings, the stages, and the contents of the data, of every file that a setting
     names and of the user's own modules.
     """
-    inputs, settings = inputs or InputDigests(), _settings(cfg, testing)
+    inputs, settings = DataDigests() if inputs is None else inputs, _settings(cfg, testing)
     parts = {name: _contents(value) for name, value in settings.items()}
     for loop in loops_of(cfg):
         if testing or loop != "test":
-            parts[f"the {loop} data"] = inputs.of_dataset(cfg, loop)
+            parts[f"the {loop} data"] = inputs.of(cfg, loop)
     for module, file in user_sources(cfg, testing).items():
-        parts[f"the code of {module}"] = inputs.of_source(file)
+        parts[f"the code of {module}"] = file.digest
     if lookup(cfg, "train_dataloader.batch_sampler.type") != "GlobalBatchSampler":
         parts["the number of processes"] = get_world_size()
     for name, stage in cfg.stages.items():
@@ -97,7 +89,7 @@ def run_identity(
     return RunIdentity({name: digest_of(value)[:12] for name, value in parts.items()})
 
 
-def user_sources(cfg: Config, testing: bool) -> dict[str, Path]:
+def user_sources(cfg: Config, testing: bool) -> dict[str, SourceFile]:
     """The user's own modules that the config imports, or whose registered parts it names."""
     known, settings = registered_classes() | SOURCES | TASKS, _settings(cfg, testing)
     named = (

@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-from mmsurg.apis.explain import explain
-from mmsurg.demo.forecaster import forecast_on_phantom
-from mmsurg.demo.hid_ssm import train_phases_on_phantom
 from mmsurg.demo.sfpbench import benchmark_on_phantoms
 from mmsurg.demo.surgfutr import train_on_phantom
-from mmsurg.engine import open_dataset
+from mmsurg.demo.whole_video import forecast_on_phantom, train_phases_on_phantom
 from mmsurg.files import copy_file
 
 PHANTOM = {"videos": 50, "seconds": 400, "height": 72, "mp4": False}
@@ -22,15 +19,8 @@ def run_demo(folder: str | Path = "work_dirs/demo") -> list[str]:
     changes = train_on_phantom(folder, PHANTOM)
     copy_file(changes.student, folder / "surgfutr_ts.pth")
     phases = train_phases_on_phantom(folder, PHASE_PHANTOM)
-    copy_file(phases.checkpoint, folder / "hid_ssm.pth")
-    held_out = next(iter(open_dataset(phases.cfg, "test").surgeries.values()))
-    explain(phases.checkpoint, str(held_out.images), folder / "figures", labels=held_out.label_file)
     forecasts = forecast_on_phantom(folder, FORECAST_PHANTOM)
     methods, options = ["demo_random", "demo_ts"], {"train_cfg.max_epochs": 6}
     report = benchmark_on_phantoms(folder, changes.student, TASKS, methods, options)
-    return [
-        changes.table(),
-        phases.table(),
-        forecasts.text(),
-        *(report.tables[task].text() for task in TASKS),
-    ]
+    tables = (phases, forecasts, *(report.tables[task] for task in TASKS))
+    return [changes.table(), *(table.text() for table in tables)]

@@ -10,7 +10,7 @@ from mmengine import Config
 from mmsurg.apis.runs import evaluate, train
 from mmsurg.checkpoints.run_folder import RunFolder
 from mmsurg.config.stages import stage_config
-from mmsurg.demo.phantom_runs import phantom_config
+from mmsurg.demo.phantoms import phantom_config
 from mmsurg.engine import open_dataset
 from mmsurg.evaluation import label_table_probabilities, state_change_scores
 from mmsurg.reporting.tables import Table

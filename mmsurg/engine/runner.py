@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from mmengine import Config, MMLogger
 from mmengine.dist import master_only
-from mmengine.model import BaseModel
 from mmengine.optim import OptimWrapper
 from mmengine.runner import BaseLoop, Runner
 from mmengine.utils import apply_to
@@ -55,7 +54,7 @@ class PreparedRunner(Runner):
         self,
         cfg: Config,
         log: RunLog,
-        model: BaseModel,
+        model: nn.Module,
         datasets: Datasets,
         restore: Checkpoint | None,
         record: dict[str, Any] | None = None,

@@ -10,8 +10,8 @@ from mmengine import Config
 from mmengine.device import get_device
 from mmengine.dist import broadcast
 from mmengine.logging import print_log
-from mmengine.model import BaseModel
 from mmengine.runner import set_random_seed
+from torch import nn
 
 from mmsurg.checkpoints import Checkpoint, read_record
 from mmsurg.checkpoints.features import require_features
@@ -24,14 +24,14 @@ from mmsurg.distributed.ranks import on_main, wait_for_all
 from mmsurg.dotted import flatten, lookup
 from mmsurg.errors import UserError
 from mmsurg.models.feature_extractor import FeatureExtractor
-from mmsurg.models.interfaces import Recognizer
+from mmsurg.models.interfaces import Initialisable, Recognizer
 from mmsurg.models.weights import is_url
 from mmsurg.upstream.wiped_timm_weights import protect_timm_weights
 
 Datasets = Mapping[str, SurgeryDataset]
 
 
-def build_model(cfg: Config) -> BaseModel:
+def build_model(cfg: Config) -> nn.Module:
     """On its device, from the config's seed. No weight file is loaded yet."""
     set_random_seed(**cfg.randomness)
     try:
@@ -78,7 +78,7 @@ def weight_sources(cfg: Config) -> list[str]:
 
 
 def set_first_weights(
-    cfg: Config, model: BaseModel, start: Checkpoint | None, datasets: Datasets
+    cfg: Config, model: nn.Module, start: Checkpoint | None, datasets: Datasets
 ) -> list[dict[str, Any]]:
     """Load `start` or initialise the model. Returns the records of what the run builds on."""
     if start:
@@ -87,7 +87,8 @@ def set_first_weights(
         records = {start.path.name: start.record}
     else:
         protect_timm_weights(model)
-        on_main(model.init_weights)
+        if isinstance(model, Initialisable):
+            on_main(model.init_weights)
         for tensor in model.state_dict().values():
             broadcast(tensor)
         records = on_main(lambda: {Path(f).name: read_record(f) for f in weight_sources(cfg)})
@@ -98,7 +99,7 @@ def set_first_weights(
     return list(filter(None, [*records.values(), read_about(folder) if folder else None]))
 
 
-def load_stage(cfg: Config, model: BaseModel, name: str, stage: Checkpoint, data: Datasets) -> None:
+def load_stage(cfg: Config, model: nn.Module, name: str, stage: Checkpoint, data: Datasets) -> None:
     if not isinstance(model, Recognizer):
         raise UserError(f"A {type(model).__name__} cannot use stages.{name}. Remove that stage.")
     if model.stage_shares_task:
@@ -116,7 +117,7 @@ def load_stage(cfg: Config, model: BaseModel, name: str, stage: Checkpoint, data
         ) from error
 
 
-def fill_caches(cfg: Config, model: BaseModel, dataset: SurgeryDataset) -> None:
+def fill_caches(cfg: Config, model: nn.Module, dataset: SurgeryDataset) -> None:
     """Extract the dataset's features, or cache its frames."""
     if isinstance(dataset, SurgicalSequenceDataset) and dataset.needs_encoder:
         extractor = FeatureExtractor(model, lookup(cfg, "optim_wrapper.dtype"))

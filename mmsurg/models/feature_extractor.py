@@ -14,7 +14,7 @@ from mmsurg.files import digest_of
 from mmsurg.models.phase_recognizer import PhaseRecognizer
 from mmsurg.ops.precision import cast_linear_weights
 from mmsurg.upstream.mixed_precision import DTYPES, choose_dtype, require_dtype
-from mmsurg.user_code import source_digests
+from mmsurg.user_code import source_files
 
 # A smaller backbone is no quicker in bf16.
 _PARAMETERS_WORTH_BF16 = 5_000_000
@@ -67,8 +67,10 @@ class FeatureExtractor:
     @cached_property
     def key(self) -> str:
         """Equal only for extractors that give the same features."""
-        code = source_digests({type(module) for module in self._backbone.modules()})
-        return digest_of([*self._contents(torch.float32), self.dtype, *code.values()])
+        code = source_files({type(module) for module in self._backbone.modules()})
+        return digest_of(
+            [*self._contents(torch.float32), self.dtype, *(f.digest for f in code.values())]
+        )
 
     def describe(self, dtype: str) -> dict[str, str]:
         """The keys that features made in `dtype` have. `weights` is equal in float32 and bf16."""

@@ -2,6 +2,7 @@
 
 import copy
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
@@ -34,7 +35,10 @@ class Pipeline:
         self, checkpoint: Checkpoint, *, device: str | None = None, dtype: str | None = None
     ) -> None:
         keep_free_memory()
-        self.model = model = checkpoint.build_model().requires_grad_(False)
+        model = checkpoint.build_model().requires_grad_(False)
+        if not isinstance(model, ClipRecognizer | PhaseRecognizer):
+            raise UserError(f"{checkpoint.path} is not one of mmsurg's own recognizers.")
+        self.model: ClipRecognizer | PhaseRecognizer = model
         try:
             model.to(device or get_device())
         except (RuntimeError, AssertionError) as error:
@@ -50,14 +54,12 @@ class Pipeline:
         self.encoder: FeatureExtractor | None = None
         if isinstance(model, ClipRecognizer) and isinstance(self.task, ClipTask):
             self.clips = ClipModel(model, self.task, self.record).to(self.device)
-        elif not isinstance(model, PhaseRecognizer):
-            raise UserError(f"{checkpoint.path} is not one of mmsurg's own recognizers.")
         elif model.backbone is not None:
             self.encoder = FeatureExtractor(model, self.dtype, in_place=True)
 
     @property
     def head(self) -> TemporalHead:
-        return self.model.cls_head
+        return cast(PhaseRecognizer, self.model).cls_head
 
     @cached_property
     def streaming_head(self) -> TemporalHead:

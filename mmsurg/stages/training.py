@@ -13,7 +13,7 @@ from mmsurg.checkpoints import Checkpoint, RunFolder, read_on_main
 from mmsurg.checkpoints.record import make_record
 from mmsurg.config import resolve, run_identity
 from mmsurg.config.data import loops_with_videos
-from mmsurg.config.identity import InputDigests
+from mmsurg.config.identity import DataDigests
 from mmsurg.config.resolving import work_dir_of
 from mmsurg.distributed.ranks import holding, join_ranks, on_main
 from mmsurg.engine import resuming, setup
@@ -37,7 +37,7 @@ class Trainer:
     """
 
     force: bool = False
-    inputs: InputDigests = field(default_factory=InputDigests)
+    inputs: DataDigests = field(default_factory=DataDigests)
     _trained: set[str] = field(default_factory=set)
 
     def train(self, cfg: Config, also_to: BaseVisBackend | None = None) -> PreparedRunner:

@@ -26,7 +26,7 @@ class ToolPresenceTask(SequenceTask):
         if tracks[self.track].ndim != 2:
             raise UserError(
                 f"The {self.track} track has one label for each second, and tool presence needs a "
-                "column of 0 and 1 for each tool. Add those, or correct data.track."
+                "column of 0 and 1 for each of several tools. Add those, or correct data.track."
             )
         return super().targets(tracks, seconds)
 

@@ -7,7 +7,7 @@ import pytest
 from mmsurg.apis import load_config, train
 from mmsurg.cli import main
 from mmsurg.demo import run as demo
-from mmsurg.demo.hid_ssm import HID_SSM, PER_FRAME, train_phases_on_phantom
+from mmsurg.demo.whole_video import HID_SSM, PER_FRAME, train_phases_on_phantom
 from mmsurg.media import VideoFile
 from tests.helpers import as_arguments, config_path, cut_off, tiny_config, tiny_options
 
@@ -96,5 +96,5 @@ def test_the_demo_leaves_checkpoints_that_stand_alone(monkeypatch, capsys):
 
 
 def test_history_halves_the_errors_on_the_demos_phantom():
-    scores = train_phases_on_phantom(Path("out"), demo.PHASE_PHANTOM).scores
-    assert 100 - scores[HID_SSM]["accuracy"] <= (100 - scores[PER_FRAME]["accuracy"]) / 2
+    scores = train_phases_on_phantom(Path("out"), demo.PHASE_PHANTOM).rows
+    assert 100 - scores[HID_SSM]["accuracy"].mean <= (100 - scores[PER_FRAME]["accuracy"].mean) / 2

@@ -4,6 +4,7 @@ import copy
 import importlib
 import os
 import shutil
+import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from mmengine import Config
 from mmsurg import UserError
 from mmsurg.apis import compare, evaluate, load_config, train
 from mmsurg.config import resolve, run_identity
-from mmsurg.config.identity import NO_EFFECT, InputDigests
+from mmsurg.config.identity import NO_EFFECT, DataDigests
 from mmsurg.phantom import write_phantom
 from mmsurg.sources import read_dataset
 from tests.helpers import REPO, assert_same_weights, phase_config, tiny_config
@@ -38,10 +39,10 @@ def with_change(settings, path):
     return changed
 
 
-class FixedData(InputDigests):
+class FixedData(DataDigests):
     """A changed setting may name no data. What the contents change is tested further down."""
 
-    def of_dataset(self, cfg, loop):
+    def of(self, cfg, loop):
         return loop
 
 
@@ -118,6 +119,9 @@ def test_editing_a_module_or_one_that_it_imports_gives_a_new_identity(custom, mo
     found = [identity(custom)]
     for file, old, new in (("edited_head.py", "pass", "x = 1"), ("edited_sizes.py", "8", "9")):
         replace_in(file, old, new)
+        with pytest.warns(UserWarning, match="edited after its import"):
+            assert identity(custom) == found[-1]
+        importlib.reload(sys.modules[Path(file).stem])
         found.append(identity(custom))
     assert len({each.key for each in found}) == 3
     assert len({each.parts["stages.encoder"] for each in found}) == 1

@@ -2,6 +2,7 @@
 
 import statistics
 from argparse import Namespace
+from typing import Any
 from unittest import mock
 
 import torch
@@ -18,7 +19,7 @@ def _fused_attention(projected: torch.Tensor) -> torch.Tensor:
     return mixed.transpose(1, 2).flatten(2)
 
 
-PLAIN = {
+PLAIN: dict[str, dict[str, Any]] = {
     "attention": {"self_attention": _fused_attention},
     "groups_of_clips": {"_TOKENS_AT_ONCE": 10**9},
 }
@@ -39,6 +40,6 @@ def kernels(args: Namespace) -> dict[str, float]:
     for _ in range(args.repeats):
         ours = common.seconds_of(step)
         for name, plain in PLAIN.items():
-            with mock.patch.multiple(vit_blocks, **plain):  # type: ignore[call-overload]
+            with mock.patch.multiple(vit_blocks, **plain):
                 ratios[name].append(common.seconds_of(step) / ours)
     return {name: statistics.median(values) for name, values in ratios.items()}

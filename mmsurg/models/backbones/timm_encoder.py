@@ -50,9 +50,9 @@ class TimmImageEncoder(FrameEncoder):
         """As timm states it for the tag. A file's must follow from the name, tagged or not."""
         import timm
 
-        name, is_file = settings["model_name"], isinstance(settings.get("pretrained"), str)
-        tags = [_pretrained_cfg(name)]
-        tags += map(_pretrained_cfg, timm.list_pretrained(f"{name}.*") if is_file else ())
+        tags = [_pretrained_cfg(name := settings["model_name"])]
+        if isinstance(settings.get("pretrained"), str):
+            tags += map(_pretrained_cfg, timm.list_pretrained(f"{name}.*"))
         if len({(tag.mean, tag.std) for tag in tags}) > 1:
             raise UserError(
                 f"timm's weights for {name} differ in their normalisation, so that of "
