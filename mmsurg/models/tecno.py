@@ -71,7 +71,7 @@ class TeCNOHead(TemporalHead):
 
     def loss(self, outputs: Outputs, targets: Outputs) -> dict[str, Tensor]:
         each = [self.task.loss(logits, targets["label"]) for logits in outputs["stages"].unbind(2)]
-        return {"loss_phase": torch.stack(each).mean()}
+        return {"loss_cls": torch.stack(each).mean()}
 
 
 class _DilatedLayer(nn.Module):

@@ -74,7 +74,7 @@ def test_the_loss_is_equation_11_over_the_labelled_seconds():
     kept = {key: torch.cat([first[key][0, [0, 1, 3, 4, 5]], second[key][0, [1]]]) for key in first}
     labels, progress = torch.tensor([0, 0, 0, 2, 2, 1]), torch.tensor([0, 1 / 3, 1, 0, 1, 0])
     expected = {
-        "loss_phase": 0.7 * F.cross_entropy(kept["logits"], labels),
+        "loss_cls": 0.7 * F.cross_entropy(kept["logits"], labels),
         "loss_progress": 0.3 * F.mse_loss(kept["progress"], progress),
         "loss_proposal": F.cross_entropy(kept["proposals"], labels),
     }

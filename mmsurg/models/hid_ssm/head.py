@@ -128,7 +128,7 @@ class HIDSSMHead(TemporalHead):
     def loss(self, outputs: Outputs, targets: Outputs) -> dict[str, Tensor]:
         """Eq. 11, and the PPN's own loss. Unlabelled seconds give none."""
         labels = targets["label"]
-        losses = {"loss_phase": self.alpha * self.task.loss(outputs["logits"], labels)}
+        losses = {"loss_cls": self.alpha * self.task.loss(outputs["logits"], labels)}
         if "progress" in outputs:
             if "progress" not in targets:
                 raise UserError("This task has no progress to learn. Set model.cls_head.alpha=1.")
