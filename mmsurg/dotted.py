@@ -1,6 +1,7 @@
 """Nested settings by their dotted names, as --cfg-options spells them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 from mmengine import Config
@@ -27,6 +28,11 @@ def lookup(settings: Any, name: str, default: Any = None) -> Any:
     return settings
 
 
-def is_under(name: str, *prefixes: str) -> bool:
-    """Whether the setting is one of `prefixes`, or lies inside one."""
-    return f"{name}.".startswith(tuple(f"{prefix}." for prefix in prefixes))
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether one of the shell-style patterns names the setting."""
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def is_under(name: str, patterns: Iterable[str]) -> bool:
+    """Whether one of the patterns names the setting, or a block that it is in."""
+    return matches(f"{name}.", (f"{pattern}.*" for pattern in patterns))

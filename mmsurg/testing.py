@@ -3,13 +3,13 @@
 import copy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmsurg.errors import UserError
 from mmsurg.models.interfaces import Outputs, TemporalHead, named_outputs
 
-# Past two chunks of the scan, with cuts both at and between their ends.
-_LENGTH, _CUTS, _STREAMED = 140, (1, 37, 64, 101), 40
+# Longer than the usual windows, with cuts both at and between the usual chunks' ends.
+_LENGTH, _CUTS = 600, (1, 37, 64, 333)
 
 
 @torch.no_grad()
@@ -17,7 +17,8 @@ def check_temporal_head(head: TemporalHead, *, for_export: bool = False) -> None
     """Raise a `UserError` unless the head keeps the promises of `TemporalHead`.
 
     Its logits must have the right shape. If it claims to be causal, no output may depend on later
-    seconds, in training or in evaluation. If it has `step`, that must give what `forward` does.
+    seconds, in training or in evaluation. If it has `step`, that must give what `forward` does
+    for 600 seconds.
     The head and the random state are left as they are.
 
     Args:
@@ -34,13 +35,20 @@ def check_temporal_head(head: TemporalHead, *, for_export: bool = False) -> None
             _check(copy.deepcopy(head).cpu().eval(), for_export, seed=1)
 
 
+def check_unless_shipped(model: nn.Module, *, for_export: bool = False) -> None:
+    """Check the temporal heads in a model, but for mmsurg's own, which its tests check."""
+    for module in model.modules():
+        if isinstance(module, TemporalHead) and not type(module).__module__.startswith("mmsurg."):
+            check_temporal_head(module, for_export=for_export)
+
+
 def _check(head: TemporalHead, for_export: bool, seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     if for_export and any(tensor.any() for tensor in head.initial_state()):
         raise _failure(head, "has a first state that is not all zeros, as ONNX needs it to be")
     for parameter in head.parameters():
-        # A layer that starts at zero would hide all that comes before it.
-        if not parameter.any():
+        # A layer that starts at or near zero would hide all that comes before it.
+        if parameter.abs().max() < 0.01:
             parameter.normal_(std=0.1)
     features, seconds = torch.randn(1, _LENGTH, head.in_channels), torch.arange(_LENGTH)[None]
     whole = named_outputs(head(features, seconds))
@@ -70,11 +78,11 @@ def _check_causal(head: TemporalHead, features: Tensor, seconds: Tensor, whole: 
 def _check_stream(
     head: TemporalHead, features: Tensor, seconds: Tensor, whole: Outputs, fixed_shapes: bool
 ) -> None:
-    state = head.initial_state()
+    state, expected = head.initial_state(), head.predict(whole)
     shapes = [tensor.shape for tensor in state]
-    for t in range(_STREAMED):
+    for t in range(_LENGTH):
         outputs, state = head.step(features[:, t : t + 1], seconds[:, t : t + 1], state)
-        if not _agree(head.predict(named_outputs(outputs)), head.predict(whole), t, t + 1):
+        if not _agree(head.predict(named_outputs(outputs)), expected, t, t + 1):
             raise _failure(head, f"gives another output from step than from forward at second {t}")
         if fixed_shapes and [tensor.shape for tensor in state] != shapes:
             raise _failure(head, "has a state that changes its shape, which ONNX cannot follow")

@@ -4,7 +4,8 @@ import ast
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from importlib.util import resolve_name
+from contextlib import suppress
+from importlib.util import find_spec, module_from_spec, resolve_name
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,29 +32,45 @@ def source_files(classes: Iterable[type], imports: Iterable[str] = ()) -> dict[s
     named = {name.partition(".")[0] for name in pending}
     pending += [base.__module__ for kind in classes for base in kind.__mro__]
     while pending:
-        name = pending.pop()
-        package, module = name.partition(".")[0], vars(sys.modules.get(name, sys))
-        file = Path(module.get("__file__") or "")
-        is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-        is_users = package not in _LIBRARIES and (package in named or not is_installed)
-        if is_users and name not in found and file.suffix == ".py" and file.is_file():
+        package = (name := pending.pop()).partition(".")[0]
+        if (
+            name in found
+            or package in _LIBRARIES
+            or (package not in named and _is_installed(package))
+        ):
+            continue
+        file = Path((module := _globals_of(name)).get("__file__") or "")
+        if file.suffix == ".py" and file.is_file():
             found[name] = _as_imported(file, module)
             pending += found[name].imports
     return dict(sorted(found.items()))
+
+
+def _globals_of(name: str) -> dict[str, Any]:
+    """A module that only a function imports may not have been run yet, and is not run here."""
+    if name in sys.modules:
+        return vars(sys.modules[name] or sys)
+    with suppress(ImportError, AttributeError, ValueError):
+        if (spec := find_spec(name)) and str(spec.origin or ".py").endswith(".py"):
+            return vars(module_from_spec(spec))
+    return {}
+
+
+def _is_installed(package: str) -> bool:
+    module = _globals_of(package)
+    places = [module.get("__file__") or "", *module.get("__path__", ())]
+    return any("site-packages" in place or "dist-packages" in place for place in places)
 
 
 def _as_imported(file: Path, module: dict[str, Any]) -> SourceFile:
     """A process runs the code that it imported, whatever has become of the file since."""
     spec, source = _first_seen.get(file, (None, None))
     if source is None or spec is not module["__spec__"]:
-        source = SourceFile(
-            file, file_digest(file), list(_imported_by(file, module["__package__"]))
-        )
+        imports = list(_imported_by(file, module["__package__"]))
+        source = SourceFile(file, file_digest(file), imports)
         _first_seen[file] = module["__spec__"], source
     elif source.digest != file_digest(file):
-        warnings.warn(
-            f"{file} was edited after its import. Restart Python to use it.", stacklevel=1
-        )
+        warnings.warn(f"{file} was edited after its import. Restart to use it.", stacklevel=1)
     return source
 
 

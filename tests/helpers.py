@@ -92,7 +92,7 @@ def assert_fits_its_training_clips(cfg, epochs=30):
     checkpoint = train(cfg)
     score = evaluate(cfg, checkpoint)["state_change/mAP"]
     blind = Results.read(Path("fitted/results.npz")).blind()["Best constant"].plain_scores()["mAP"]
-    assert score > blind + 20
+    assert score > blind + 20, (score, blind)
     return checkpoint
 
 

@@ -11,6 +11,7 @@ from mmsurg.models import HIDSSMHead
 from mmsurg.models.hid_ssm.inspection import inspect_head
 from mmsurg.prediction.extras import read_truth
 from mmsurg.prediction.predictor import Predictor
+from mmsurg.tasks.phase import PhaseTask
 
 
 def explain(
@@ -33,6 +34,8 @@ def explain(
     head, task, source = predictor.model.cls_head, predictor.task, predictor.open(path)
     if not isinstance(head, HIDSSMHead) or not head.global_blocks:
         raise UserError(f"{checkpoint} has no state-space layers. Give an HID-SSM checkpoint.")
+    if not isinstance(task, PhaseTask):
+        raise UserError(f"{checkpoint} predicts no phases, under which the figures are drawn.")
     seconds = source.seconds()
     if absent := [second for second in at if second not in seconds]:
         raise UserError(

@@ -6,14 +6,16 @@ from typing import cast
 
 from mmengine import Config
 from mmengine.device import get_device
+from torch import nn
 
-from mmsurg.checkpoints import Checkpoint, read_on_main
+from mmsurg.checkpoints import read_on_main
 from mmsurg.config import resolve
 from mmsurg.config.data import dataset_class, dataset_settings, loops_with_videos, open_dataset
 from mmsurg.datasets import SurgicalSequenceDataset
 from mmsurg.datasets.feature_files import claim_folder, write_feature_file
 from mmsurg.distributed.ranks import join_ranks, on_main
 from mmsurg.dotted import lookup
+from mmsurg.engine.setup import build_model, set_first_weights
 from mmsurg.errors import UserError
 from mmsurg.models.feature_extractor import FeatureExtractor
 from mmsurg.stages.training import Trainer
@@ -32,15 +34,17 @@ def extract(
         raise UserError("data.features replaces the encoder. Leave it unset, and give --out.")
     join_ranks(cfg)
     cfg = resolve(cfg, stages=not checkpoint)
-    saved = read_on_main(checkpoint) if checkpoint else _encoder_of(cfg)
-    model, record = saved.build_model().to(get_device()), saved.require_record()
+    model, records = _encoder_of(cfg, checkpoint)
     encoder = FeatureExtractor(model, lookup(cfg, "optim_wrapper.dtype"))
     options = {"size": encoder.model.size, "frames_per_sample": None, "with_val": False}
     datasets = [open_dataset(cfg, loop, **options) for loop in loops_with_videos(cfg)]
 
     folder = Path(out or Path(cfg.work_dir, f"features-{encoder.key[:12]}")).expanduser()
-    about = {key: record[key] for key in ("trained_on", "chosen_on")} | {"dtype": encoder.dtype}
-    on_main(lambda: claim_folder(folder, encoder.describe(encoder.dtype) | about))
+    seen = {
+        key: sorted({v for r in records for v in r[key]}) for key in ("trained_on", "chosen_on")
+    }
+    about = {**encoder.describe(encoder.dtype), "dtype": encoder.dtype, **seen}
+    on_main(lambda: claim_folder(folder, about))
     for dataset in cast(list[SurgicalSequenceDataset], datasets):
         dataset.use_encoder(encoder)
         on_main(partial(_export, dataset, folder))
@@ -53,7 +57,15 @@ def _export(dataset: SurgicalSequenceDataset, folder: Path) -> None:
             write_feature_file(folder / f"{video_id}.npy", video.seconds, video.features.read())
 
 
-def _encoder_of(cfg: Config) -> Checkpoint:
-    if "encoder" in cfg.stages:
-        return Trainer().stage(cfg, "encoder")
-    return read_on_main(Trainer().ensure("Stage encoder", cfg, cfg.stages_dir))
+def _encoder_of(cfg: Config, checkpoint: str | Path | None) -> tuple[nn.Module, list[dict]]:
+    """A model that holds the encoder, and the records of the runs that trained it."""
+    if checkpoint := checkpoint or cfg.get("load_from"):
+        saved = read_on_main(checkpoint)
+    elif "encoder" in cfg.stages:
+        saved = Trainer().stage(cfg, "encoder")
+    elif cfg.model.get("freeze_backbone"):
+        model, datasets = build_model(cfg), {"train": open_dataset(cfg, "train")}
+        return model, set_first_weights(cfg, model, None, datasets)
+    else:
+        saved = read_on_main(Trainer().ensure("Stage encoder", cfg, cfg.stages_dir))
+    return saved.build_model().to(get_device()), [saved.require_record()]

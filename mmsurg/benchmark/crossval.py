@@ -9,6 +9,7 @@ from pathlib import Path
 from mmengine import Config
 
 from mmsurg.config import resolve
+from mmsurg.config.data import loops_of
 from mmsurg.config.resolving import work_dir_of
 from mmsurg.distributed.ranks import join_ranks, on_main
 from mmsurg.dotted import lookup
@@ -83,6 +84,8 @@ def _fold_names(cfg: Config, folds: int) -> list[str]:
 
 def _fold_config(cfg: Config, name: str) -> Config:
     fold, split = copy.deepcopy(cfg), cfg.data.get("split")
+    if loops := [loop for loop in loops_of(cfg) if lookup(cfg, f"{loop}_dataloader.dataset.split")]:
+        raise UserError(f"The folds set the split. Leave out {loops[0]}_dataloader.dataset.split.")
     seed = {"seed": split["seed"]} if isinstance(split, Mapping) and "seed" in split else {}
     fold.data["split"] = {"name": name, **seed}
     if lookup(fold, "test_dataloader.dataset.with_val", False):

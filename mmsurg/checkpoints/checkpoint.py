@@ -11,13 +11,13 @@ from mmengine.registry import DefaultScope
 from torch import nn
 from typing_extensions import Self
 
-from mmsurg.checkpoints.stored_settings import plain_settings, safe_settings
+from mmsurg.checkpoints.stored_settings import safe_settings
 from mmsurg.datasets import SurgeryDataset
 from mmsurg.distributed.ranks import on_main
 from mmsurg.dotted import flatten, is_under, lookup
 from mmsurg.errors import UserError, listing
 from mmsurg.files import file_digest
-from mmsurg.models.parts import with_defaults
+from mmsurg.models.parts import plain_settings, with_defaults
 from mmsurg.models.weights import load_exactly, local_copy, read_weight_file
 from mmsurg.sources.formats.label_rows import label_key
 
@@ -81,7 +81,7 @@ class Checkpoint:
         changes = [
             f"{'data' if name in _SET_IN_DATA else 'model'}.{name}={value}".replace(" ", "")
             for name, value in names.items()
-            if (only is None or is_under(name, *only))
+            if (only is None or is_under(name, only))
             and _TRAINING_ONLY.isdisjoint(name.split("."))
             and lookup(wanted, name) != value
         ]

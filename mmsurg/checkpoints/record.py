@@ -5,9 +5,9 @@ from typing import Any
 
 from mmsurg.checkpoints.checkpoint import FORMAT_VERSION, Checkpoint
 from mmsurg.checkpoints.features import describe_features
-from mmsurg.checkpoints.stored_settings import plain_settings
 from mmsurg.datasets import SurgeryDataset
 from mmsurg.media.shrink import SHRINK_METHOD
+from mmsurg.models.parts import plain_settings
 from mmsurg.version import __version__
 
 

@@ -1,31 +1,17 @@
 """A model's settings as a checkpoint stores them: plain data, from which no code can be run."""
 
-from collections.abc import Mapping
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from mmaction.registry import MODELS
 
 from mmsurg.errors import UserError
+from mmsurg.models.parts import plain_settings
 
-# Where weights came from says nothing about the model, and would be a path.
-_WEIGHT_SOURCES = {"pretrained", "init_cfg"}
 # While they are built, these unpickle or download what their settings name.
 _UNSAFE_PARTS = tuple(
     f"mmaction.models.{name}" for name in ("multimodal", "roi_heads", "similarity")
 )
-
-
-def plain_settings(value: Any) -> Any:
-    """Model settings as JSON data, without anything that points at a file."""
-    if isinstance(value, Mapping):
-        return {k: plain_settings(v) for k, v in value.items() if k not in _WEIGHT_SOURCES}
-    if isinstance(value, list | tuple):
-        return [plain_settings(item) for item in value]
-    if isinstance(value, str | Path):
-        is_path = any(kind(value).is_absolute() for kind in (PurePosixPath, PureWindowsPath))
-        return None if is_path else str(value)
-    return getattr(value, "__name__", value)
 
 
 def safe_settings(settings: Any, path: Path) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from mmengine import Config
 
+from mmsurg.dotted import flatten, lookup
 from mmsurg.errors import UserError, listing
 from mmsurg.files import atomic_path
 
@@ -30,9 +31,21 @@ def read_config(file: str | Path, options: Mapping[str, Any] | None = None) -> C
         raise UserError(f"{path}: {error}. Correct the config.") from error
 
 
+def with_implied(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A global batch size that is given later replaces a per-process one, which would win."""
+    names = dict(flatten(options))
+    if "train_dataloader.global_batch_size" in names and "train_dataloader.batch_size" not in names:
+        options = {**options, "train_dataloader.batch_size": None}
+    return dict(options)
+
+
 def apply_options(cfg: Config, options: Mapping[str, Any]) -> Config:
     try:
-        cfg.merge_from_dict(copy.deepcopy(dict(options)))
+        # One by one, since mmengine would let `a=dict(...)` replace an earlier `a.b`.
+        for name, value in copy.deepcopy(with_implied(options)).items():
+            # mmengine would not put a dict, such as a split, in the place of a file's name.
+            replaces = isinstance(value, dict) and isinstance(lookup(cfg, name), str)
+            cfg.merge_from_dict({name: value | {"_delete_": True} if replaces else value})
     except (KeyError, TypeError) as error:
         raise UserError(f"{cfg.filename}: {error}. Correct its options.") from error
     return cfg

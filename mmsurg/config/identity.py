@@ -1,9 +1,7 @@
 """The identity of a run: what stages, folds, benchmark cells, `compare` and `--resume` go by."""
 
-from collections.abc import Iterable
+import os
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from os.path import expanduser, isfile, splitext
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +56,6 @@ class DataDigests(dict[str, str]):
         return self[key]
 
 
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Whether a setting, or a block that it is in, is named by one of the patterns."""
-    return any(fnmatchcase(f"{name}.", f"{pattern}.*") for pattern in patterns)
-
-
 def run_identity(
     cfg: Config, inputs: DataDigests | None = None, *, testing: bool = False
 ) -> RunIdentity:
@@ -72,7 +65,7 @@ def run_identity(
     names and of the user's own modules.
     """
     inputs, settings = DataDigests() if inputs is None else inputs, _settings(cfg, testing)
-    parts = {name: _contents(value) for name, value in settings.items()}
+    parts = {name: _contents(name, value) for name, value in settings.items()}
     for loop in loops_of(cfg):
         if testing or loop != "test":
             parts[f"the {loop} data"] = inputs.of(cfg, loop)
@@ -82,7 +75,7 @@ def run_identity(
         parts["the number of processes"] = get_world_size()
     for name, stage in cfg.stages.items():
         if stage.get("checkpoint"):
-            parts[f"stages.{name}"] = _contents(stage["checkpoint"])
+            parts[f"stages.{name}"] = _contents("checkpoint", stage["checkpoint"])
         else:
             identity = run_identity(Config(stage["config"]), inputs)
             parts |= {f"stages.{name}": identity.recipe, SEED: [parts[SEED], identity.key]}
@@ -96,17 +89,20 @@ def user_sources(cfg: Config, testing: bool) -> dict[str, SourceFile]:
         known.get(v.rpartition(".")[2]) if isinstance(v, str) else v for v in settings.values()
     )
     imports = (
-        value for name, value in settings.items() if is_under(name, "custom_imports.imports")
+        value for name, value in settings.items() if name.startswith("custom_imports.imports")
     )
     return source_files((kind for kind in named if isinstance(kind, type)), imports)
 
 
 def _settings(cfg: Config, testing: bool) -> dict[str, Any]:
     skipped = (*NO_EFFECT, "stages", *([] if testing else ["test_*"]))
-    return {k: v for k, v in flatten(cfg.to_dict(), lists=True) if not matches(k, skipped)}
+    return {k: v for k, v in flatten(cfg.to_dict(), lists=True) if not is_under(k, skipped)}
 
 
-def _contents(value: Any) -> Any:
-    """A file counts by its contents, wherever it is."""
-    is_file = isinstance(value, str | Path) and splitext(value)[1] and isfile(expanduser(value))
-    return _cached_digest(Path(value).expanduser()) if is_file else value
+def _contents(name: str, value: Any) -> Any:
+    """A file counts by its contents. A bare word, such as "train", is one only as weights."""
+    is_weights = name.endswith(("pretrained", "checkpoint", "load_from", "weights"))
+    is_path = isinstance(value, str | Path) and (is_weights or {".", os.sep} & {*str(value)})
+    if is_path and os.path.isfile(file := os.path.expanduser(value)):
+        return _cached_digest(Path(file))
+    return value

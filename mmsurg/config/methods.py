@@ -10,8 +10,8 @@ from typing import Any
 
 from mmengine import Config
 
-from mmsurg.config.files import read_config
-from mmsurg.dotted import MISSING, flatten, is_under, lookup
+from mmsurg.config.files import apply_options, read_config, with_implied
+from mmsurg.dotted import MISSING, flatten, lookup
 from mmsurg.errors import UserError, listing
 
 PRETRAINING = "pretraining"
@@ -39,21 +39,34 @@ def with_method(cfg: Config, options: Mapping[str, Any] | None = None) -> Config
     if not cfg.get("method") or cfg.get("method_name"):
         return cfg
     file = method_file(str(cfg.method), cfg.methods_dir)
-    merged, as_written = read_config(file), read_config(cfg.filename)
-    if "model" not in merged:
+    method, merged = read_config(file).to_dict(), read_config(cfg.filename)
+    if "model" not in method:
         raise UserError(f"{file} has no model. See docs/sfpbench.md for what a method needs.")
-    chosen = dict(flatten(options or {}))
-    of_method = {
-        name: value
-        for name, value in flatten(merged.to_dict())
-        if not is_under(name, *chosen)
-        and lookup(cfg, name, MISSING) == lookup(as_written, name, MISSING) is not MISSING
-    }
-    for settings in (cfg.to_dict(), of_method, cfg.get("methods", {}).get(file.stem, {})):
-        merged.merge_from_dict(settings, allow_list_keys=False)
+    changes = _changes(cfg.to_dict(), merged.to_dict())
+    chosen = {name: lookup(cfg, name, MISSING) for name, _ in flatten(with_implied(options or {}))}
+    chosen = {name: value for name, value in chosen.items() if value is not MISSING}
+    for settings in (method, changes, chosen, cfg.get("methods", {}).get(file.stem, {})):
+        apply_options(merged, settings)
+    # Both may register parts.
+    imports = [lookup(side, "custom_imports.imports", []) for side in (cfg, method)]
+    modules = [name for names in imports for name in ([names] if isinstance(names, str) else names)]
+    merged.custom_imports = {"imports": list(dict.fromkeys(modules))}
     if stage := lookup(merged, f"stages.{PRETRAINING}"):
         if "config" not in stage:
             raise UserError(f"{file.stem} has no pretraining. Leave out stages.{PRETRAINING}.")
         dataset = stage.pop("dataset", None) or merged.pretrain_on
         stage["config"] = stage["config"].replace("{dataset}", dataset)
     return Config(merged.to_dict() | {"method_name": file.stem}, filename=cfg.filename)
+
+
+def _changes(settings: dict[str, Any], original: dict[str, Any]) -> dict[str, Any]:
+    """What turns `original` into `settings` when it is merged in."""
+    if original.keys() - settings.keys() - {"work_dir"}:
+        return settings | {"_delete_": True}
+    return {
+        key: _changes(value, before)
+        if isinstance(value, dict) and isinstance(before, dict)
+        else value
+        for key, value in settings.items()
+        if value != (before := original.get(key, MISSING))
+    }

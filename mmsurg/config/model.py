@@ -8,6 +8,7 @@ from mmengine import Config
 
 from mmsurg.checkpoints import read_record
 from mmsurg.config.data import dataset_class, dataset_settings, source_of, task_of
+from mmsurg.config.validation import require_type
 from mmsurg.datasets.feature_files import feature_channels
 from mmsurg.distributed.ranks import on_main
 from mmsurg.dotted import lookup
@@ -15,6 +16,8 @@ from mmsurg.errors import UserError
 from mmsurg.models import FrameEncoder
 from mmsurg.models.interfaces import Preprocessing, Recognizer
 from mmsurg.models.parts import class_of, parameters_of
+
+_RGB = tuple[float, float, float]
 
 
 def encoder_preprocessing(model: Mapping[str, Any]) -> Preprocessing:
@@ -30,8 +33,14 @@ def resolve_model(cfg: Config) -> None:
     model, data, task = cfg.model, dataset_settings(cfg), task_of(cfg)
     has_clips, head = dataset_class(data).has_clips, model.get("cls_head", {})
     facts: dict[str, Any] = {name: data[name] for name in ("num_frames", "size") if name in data}
-    facts |= {"task": task.name, "freeze_backbone": not data.get("frames_per_sample")}
-    model.update({name: facts[name] for name in facts.keys() & parameters_of(class_of(model))})
+    # On cached features the backbone cannot learn. On frames it does, unless it is frozen.
+    is_frozen = not data.get("frames_per_sample") or bool(model.get("freeze_backbone"))
+    facts |= {"task": task.name, "freeze_backbone": is_frozen}
+    for name in sorted(facts.keys() & parameters_of(class_of(model))):
+        if model.setdefault(name, facts[name]) != facts[name]:
+            raise UserError(
+                f"model.{name} follows from the data, as {facts[name]}. Leave it unset."
+            )
 
     of_task = task.head_settings()
     taken = parameters_of(class_of(head)) if "type" in head else of_task
@@ -43,16 +52,23 @@ def resolve_model(cfg: Config) -> None:
     if data.get("features") and not has_clips:
         model.backbone = None
         head["in_channels"] = feature_channels(Path(data["features"]).expanduser(), source_of(data))
+    elif not model.get("backbone"):
+        raise UserError("The model has no backbone. Set model.backbone, or give data.features.")
 
     # The stage has been handed these weights, and its result takes their place.
     if model.pop("from_stage", False) and cfg.stages and lookup(model, "backbone.pretrained"):
         model.backbone.pretrained = None
     preprocessor = model.get("data_preprocessor")
-    if preprocessor and issubclass(class_of(model), Recognizer) and "mean" not in preprocessor:
-        known = _normalisation(cfg)
-        model.data_preprocessor = {
-            k: known[k] for k in ("mean", "std") if k in known
-        } | preprocessor
+    if preprocessor and issubclass(class_of(model), Recognizer):
+        known = {} if {"mean", "std"} <= preprocessor.keys() else _normalisation(cfg)
+        for name in ("mean", "std"):
+            if values := preprocessor.get(name, known.get(name)):
+                require_type(
+                    f"model.data_preprocessor.{name}",
+                    tuple(values) if isinstance(values, list) else values,
+                    _RGB,
+                )
+                preprocessor[name] = list(values)
 
 
 def _normalisation(cfg: Config) -> Mapping[str, Any]:

@@ -36,7 +36,9 @@ def resolve(cfg: Config, *, stages: bool = True) -> Config:
     cfg = with_method(copy.deepcopy(cfg))
     require_types(cfg)
     if cfg.get("resolved"):
-        if "data" in cfg or lookup(cfg, "train_dataloader.global_batch_size"):
+        stages_hold = {key for stage in cfg.stages.values() for key in stage}
+        is_edited = lookup(cfg, "train_dataloader.global_batch_size") or "options" in stages_hold
+        if is_edited or not {*cfg}.isdisjoint(_USED_UP):
             raise UserError(
                 f"{cfg.filename} is resolved, so its datasets, batch size, model and stages each "
                 "hold their own settings. Change those, or give the option to the original config."
@@ -79,8 +81,6 @@ def _resolve_batch(loader: dict) -> None:
         total = loader["batch_size"] * get_world_size()
     elif total is None:
         return
-    if not isinstance(total, int) or total < 1:
-        raise UserError(f"train_dataloader's batch size must be a positive integer, not {total!r}.")
     is_plain = issubclass(class_of(loader.get("sampler"), DATA_SAMPLERS), DefaultSampler)
     if is_plain and not loader.get("batch_sampler"):
         loader.update(batch_size=total, batch_sampler={"type": "GlobalBatchSampler"})

@@ -9,11 +9,13 @@ from mmengine import Config
 
 from mmsurg.config.files import apply_options, read_config
 from mmsurg.config.methods import with_method
+from mmsurg.config.validation import require_type
 from mmsurg.dotted import MISSING, flatten, lookup
 from mmsurg.errors import UserError, listing
 from mmsurg.sources.layout import child
 
-_STAGE_KEYS = ("config", "hand_down", "options", "checkpoint", "replaced_by")
+_STAGE_KEYS: dict[str, Any] = {"config": str, "checkpoint": str | None, "options": Mapping | None}
+_STAGE_KEYS |= {"hand_down": list[str], "replaced_by": list[str]}
 # How a run is launched and watched. Every stage follows the config that needs it in these.
 _LAUNCH_SETTINGS = (
     *("launcher", "env_cfg", "stages_dir", "log_level", "auto_scale_lr.enable", "data.cache"),
@@ -41,6 +43,8 @@ def stages_of(cfg: Config) -> dict[str, Mapping[str, Any]]:
                 f"stages.{name} has no setting {listing(unknown)}. Put the stage's own settings "
                 f"under options, as in stages.{name}.options.train_cfg.max_epochs=10."
             )
+        for key, value in stage.items():
+            require_type(f"stages.{name}.{key}", value, _STAGE_KEYS[key])
     return {
         name: stage
         for name, stage in stages.items()

@@ -1,6 +1,7 @@
 """Holding each setting to the type that the constructor which takes it declares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from inspect import Parameter, formatannotation
 from pathlib import Path
 from typing import Any
@@ -12,17 +13,29 @@ from torch.utils.data import DataLoader
 from typeguard import TypeCheckError, check_type
 
 from mmsurg.config.data import loops_of
-from mmsurg.dotted import lookup
+from mmsurg.dotted import lookup, matches
 from mmsurg.errors import UserError
 from mmsurg.models.parts import parameters_of
 
 # Resolving fills these in where they are None.
-_MAY_BE_UNSET = {"size", "num_classes", "num_steps", "in_channels", "horizons", "randomness"}
-# Settings that no constructor declares.
+_MAY_BE_UNSET = ("*.size", "*.cls_head.num_*", "*.in_channels", "*.horizons", "randomness*")
+# For settings that no constructor declares closely enough.
 _TYPES = {
-    **dict.fromkeys(("data", "stages", "methods"), Mapping | None),
-    **dict.fromkeys(("optim_wrapper.optimizer", "train_dataloader.dataset"), Mapping),
-    "randomness.seed": int | None,
+    Mapping: ("data", "train_cfg", "optim_wrapper.optimizer", "*_dataloader.dataset"),
+    Mapping | None: ("stages", "methods", "optim_wrapper.clip_grad"),
+    int | None: ("randomness.seed", "*batch_size"),
+    str | None: ("stages_dir",),
+}
+_LEAST = {
+    1: (
+        "*batch_size",
+        "train_cfg.max_*",
+        "*.val_interval",
+        "*.size",
+        "*.logger.interval",
+        "*_counts",
+    ),
+    0: ("*.lr", "*.seed", "*.num_workers"),
 }
 
 
@@ -34,6 +47,7 @@ def registered_classes() -> dict[str, type]:
 
 
 def require_types(cfg: Config) -> None:
+    """A stage's settings are checked when it is resolved."""
     classes = registered_classes()
     takers: dict[str, type | None] = {"": Runner, "train_cfg": EpochBasedTrainLoop}
     for loop in loops_of(cfg):
@@ -42,44 +56,67 @@ def require_types(cfg: Config) -> None:
 
     def check(block: Any, prefix: str) -> None:
         items = dict(enumerate(block)) if isinstance(block, list | tuple) else block
-        if not isinstance(items, Mapping) or prefix.startswith(("stages.", "methods")):
+        if not isinstance(items, Mapping) or prefix.startswith(("stages", "methods")):
             return
         taker = classes.get(str(items.get("type"))) or takers.get(prefix)
         parameters = parameters_of(taker) if taker else {}
         for key, value in items.items():
             name = f"{prefix}.{key}".lstrip(".")
-            expected = _TYPES.get(name) or _expected_type(taker, parameters.get(str(key)))
-            if not (value is None and key in _MAY_BE_UNSET) and not _fits(value, expected):
-                kind = formatannotation(expected).replace("collections.abc.", "")
-                raise UserError(
-                    f"{cfg.filename}: {name} must be {kind}, not {value!r}. Correct it."
-                )
+            if not (value is None and matches(name, _MAY_BE_UNSET)):
+                declared = _declared_type(taker, parameters.get(str(key)))
+                listed = (kind for kind, names in _TYPES.items() if matches(name, names))
+                require_type(name, value, next(listed, declared))
             check(value, name)
 
     check(cfg.to_dict(), "")
+    # mmengine looks an optimiser up without saying when there is none.
+    optimizer = lookup(cfg, "optim_wrapper.optimizer.type")
+    if isinstance(optimizer, str) and mmaction.registry.OPTIMIZERS.get(optimizer) is None:
+        raise UserError(f"{optimizer} is not a registered optimiser. Correct that setting.")
 
 
-def _expected_type(taker: type | None, parameter: Parameter | None) -> Any:
-    if parameter is None or parameter.annotation is parameter.empty:
+def require_type(name: str, value: Any, expected: Any) -> None:
+    # Configs write tuples for lists, paths for text, and 0 or 1 for a switch.
+    forms = [value]
+    if isinstance(value, tuple | Path):
+        forms.append(list(value) if isinstance(value, tuple) else str(value))
+    elif isinstance(value, int) and value in (0, 1):
+        forms.append(bool(value))
+    for form in forms:
+        with suppress(TypeCheckError):
+            check_type(form, expected)
+            break
+    else:
+        kind = formatannotation(expected).replace("collections.abc.Mapping", "dict")
+        raise UserError(f"{name} must be {kind}, not {value!r}. Correct that setting.")
+    for least, names in _LEAST.items():
+        if (
+            isinstance(value, int | float)
+            and matches(name, names)
+            and (value < least or value is True)
+        ):
+            raise UserError(f"{name} must be at least {least}, not {value}. Correct that setting.")
+
+
+def _declared_type(taker: type | None, parameter: Parameter | None) -> Any:
+    if taker is None or parameter is None or parameter.annotation is parameter.empty:
         return Any
-    if taker is Runner or str(getattr(taker, "__module__", "")).startswith("mmsurg."):
+    if taker is Runner or taker.__module__.startswith("mmsurg."):
         return parameter.annotation
     # Other libraries' annotations are too often narrower than what works, except for numbers.
     kind = formatannotation(parameter.annotation)
-    if "str" in kind or not (kind == "int" or type(parameter.default) in (int, float)):
-        return Any
-    is_single = kind in ("int", "float")
-    return float if is_single else float | list | Mapping | None
+    if taker in (DataLoader, EpochBasedTrainLoop) and kind == "int":
+        return int
+    is_number = "str" not in kind and (kind == "int" or type(parameter.default) in (int, float))
+    return float | list | Mapping | None if is_number else Any
 
 
-def _fits(value: Any, expected: Any) -> bool:
-    # Configs write tuples for lists, paths for text, and 0 or 1 for a switch.
-    forms = [value, list(value) if isinstance(value, tuple) else value]
-    forms += [str(value)] if isinstance(value, Path) else [bool(value)] if value in (0, 1) else []
-    for form in forms:
-        try:
-            check_type(form, expected)
-        except TypeCheckError:
-            continue
-        return True
-    return False
+@contextmanager
+def naming_unknown_settings() -> Iterator[None]:
+    """While parts are built: an option or a `type` that does not exist gets no traceback."""
+    try:
+        yield
+    except (TypeError, KeyError) as error:
+        if not any(text in str(error) for text in ("unexpected keyword argument", " registry")):
+            raise
+        raise UserError(f"{error.args[0].split('. Please')[0]}. Correct that setting.") from error

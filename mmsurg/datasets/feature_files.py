@@ -111,8 +111,8 @@ def read_about(folder: Path) -> dict[str, Any] | None:
 
 def claim_folder(folder: Path, about: Mapping[str, Any]) -> None:
     """Start an export, unless that would overwrite or mix with other features."""
-    earlier = read_about(folder)
-    if any(folder.glob("*.npy")) and (earlier or {}).get("encoder") != about["encoder"]:
+    earlier = {"encoder": None, "weights": about["weights"]} | (read_about(folder) or {})
+    if any(folder.glob("*.npy")) and any(earlier[k] != about[k] for k in ("encoder", "weights")):
         raise UserError(f"{folder} holds features of another encoder. Name a new folder (--out).")
     folder.mkdir(parents=True, exist_ok=True)
     write_json(folder / ABOUT_FILE, {"format": FORMAT_VERSION, **about})

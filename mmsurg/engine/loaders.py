@@ -9,6 +9,7 @@ from mmengine.device import get_device
 from torch import nn
 
 from mmsurg.datasets import SurgeryDataset
+from mmsurg.errors import UserError
 
 
 def learns_batch_statistics(model: nn.Module) -> bool:
@@ -26,6 +27,8 @@ def loader_settings(
     cfg: Config, loop: str, dataset: SurgeryDataset, divide: bool = True
 ) -> dict[str, Any]:
     settings = cfg[f"{loop}_dataloader"].to_dict() | {"dataset": dataset}
+    if "global_batch_size" in settings:
+        raise UserError(f"Only training has a global batch. Set {loop}_dataloader.batch_size.")
     if settings.get("batch_sampler") == {"type": "GlobalBatchSampler"}:
         settings["batch_sampler"]["divide"] = divide
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -3,17 +3,18 @@
 import copy
 import os
 from functools import partial
+from pathlib import Path
 
 from mmengine import Config
 
 from mmsurg.checkpoints import Checkpoint, RunFolder, read_on_main
 from mmsurg.config import RunIdentity
-from mmsurg.config.identity import SEED, matches
+from mmsurg.config.identity import SEED
 from mmsurg.distributed.ranks import on_main
-from mmsurg.dotted import lookup
+from mmsurg.dotted import is_under, lookup
 from mmsurg.engine.setup import Datasets
 from mmsurg.errors import UserError, listing
-from mmsurg.files import digest_of
+from mmsurg.files import digest_of, file_digest
 from mmsurg.models.weights import local_copy
 
 _INSTEAD = "start from these weights with --cfg-options load_from=FILE."
@@ -45,16 +46,22 @@ def as_resumed(cfg: Config, resumed: Checkpoint) -> Config:
     for name, digest in resumed.require_record()["stages"].items():
         given = lookup(cfg, f"stages.{name}.checkpoint")
         path = on_main(partial(local_copy, given)) if given else remembered.get(name)
-        if not (path and on_main(path.is_file) and read_on_main(path).digest == digest):
+        if not (found := path and on_main(partial(_find_stage, path, digest))):
             raise UserError(
                 f"{resumed.path} was trained with another {name} than {path or 'any found'}, or "
                 f"that file is gone. Give the original as stages.{name}.checkpoint=FILE, or "
                 "start again without --resume."
             )
-        stages[name] = {"checkpoint": str(path)}
+        stages[name] = {"checkpoint": str(found)}
     cfg.stages, cfg.resume, cfg.load_from = stages, True, str(resumed.path)
     cfg.randomness = dict(cfg.get("randomness") or {}, seed=seed)
     return cfg
+
+
+def _find_stage(path: Path, digest: str) -> Path | None:
+    """`--force` may have set the file aside."""
+    places = (path, *path.parent.glob(f"earlier_*/{path.name}"))
+    return next((file for file in places if file.is_file() and file_digest(file) == digest), None)
 
 
 def continued_identity(resumed: Checkpoint, now: RunIdentity, datasets: Datasets) -> RunIdentity:
@@ -63,10 +70,10 @@ def continued_identity(resumed: Checkpoint, now: RunIdentity, datasets: Datasets
     if "identity" not in record:
         return _continued_from_format_1(resumed, now, datasets)
     saved = RunIdentity(record["identity"])
-    parts = {name: part for name, part in saved.parts.items() if matches(name, _SETTLED)}
-    parts |= {name: part for name, part in now.parts.items() if not matches(name, _SETTLED)}
+    parts = {name: part for name, part in saved.parts.items() if is_under(name, _SETTLED)}
+    parts |= {name: part for name, part in now.parts.items() if not is_under(name, _SETTLED)}
     changed = sorted({name for name, _ in parts.items() ^ saved.parts.items()})
-    if refused := [name for name in changed if not matches(name, _MAY_CHANGE)]:
+    if refused := [name for name in changed if not is_under(name, _MAY_CHANGE)]:
         raise UserError(
             f"{resumed.path} cannot be resumed after a change to {listing(refused)}. Restore what "
             f"it was trained with, or {_INSTEAD}"

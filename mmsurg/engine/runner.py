@@ -16,6 +16,7 @@ from mmengine.utils import apply_to
 from torch import nn
 
 from mmsurg.checkpoints import Checkpoint
+from mmsurg.config.validation import naming_unknown_settings
 from mmsurg.distributed.batches import GlobalBatchSampler
 from mmsurg.engine import hooks
 from mmsurg.engine.interruption import noting_sigterm, samples_in_step, skip_steps
@@ -49,6 +50,7 @@ class PreparedRunner(Runner):
     """
 
     optim_wrapper: Any
+    _train_loop: Any
 
     def __init__(
         self,
@@ -67,10 +69,11 @@ class PreparedRunner(Runner):
                 cfg, loop, dataset, divides_batches(model)
             )
         keep_free_memory()
-        with log.file_only():
+        with log.file_only(), naming_unknown_settings():
             super().__init__(**options | {"model": model, "visualizer": log.visualizer})
             if "train" in datasets:
                 self.optim_wrapper = self.build_optim_wrapper(for_any_device(self.optim_wrapper))
+                self._train_loop = self.build_train_loop(self._train_loop)
         bar = [hooks.ProgressBarHook()] if is_quiet.get() else []
         for hook in (hooks.StepSeedHook(), hooks.ModelHook(model), hooks.DivergenceHook(), *bar):
             self.register_hook(hook)
@@ -84,8 +87,8 @@ class PreparedRunner(Runner):
         return self._log.logger
 
     def dump_config(self) -> None:
-        """A test must not replace the training's config, from which the run can be repeated."""
-        if self._record is not None:
+        """Testing or resuming must not replace the config from which the run can be repeated."""
+        if self._to_restore is None:
             super().dump_config()
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:

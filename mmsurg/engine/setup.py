@@ -18,6 +18,7 @@ from mmsurg.checkpoints.features import require_features
 from mmsurg.checkpoints.leaks import leave_out_seen
 from mmsurg.config import open_dataset
 from mmsurg.config.data import dataset_class, dataset_settings
+from mmsurg.config.validation import naming_unknown_settings
 from mmsurg.datasets import SurgeryDataset, SurgicalSequenceDataset
 from mmsurg.datasets.feature_files import ABOUT_FILE, FeatureFile, read_about
 from mmsurg.distributed.ranks import on_main, wait_for_all
@@ -34,13 +35,8 @@ Datasets = Mapping[str, SurgeryDataset]
 def build_model(cfg: Config) -> nn.Module:
     """On its device, from the config's seed. No weight file is loaded yet."""
     set_random_seed(**cfg.randomness)
-    try:
+    with naming_unknown_settings():
         return MODELS.build(cfg.model.to_dict()).to(get_device())
-    except (TypeError, KeyError) as error:
-        if not any(text in str(error) for text in ("unexpected keyword argument", " registry")):
-            raise
-        cause = error.args[0].split(". Please")[0]
-        raise UserError(f"{cfg.filename}: {cause}. Correct that model option.") from error
 
 
 def open_for_model(cfg: Config, loop: str, trained: Checkpoint | None) -> SurgeryDataset:

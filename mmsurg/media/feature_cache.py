@@ -4,6 +4,7 @@ A recording's features are written in parts, so a stopped pass loses at most one
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -30,6 +31,9 @@ class Encoder(Protocol):
     @property
     def key(self) -> str: ...
 
+    @property
+    def key_of_0_3(self) -> str: ...
+
     def moments(self, kind: str) -> np.ndarray: ...
 
     def __call__(self, frames: np.ndarray) -> np.ndarray: ...
@@ -38,8 +42,25 @@ class Encoder(Protocol):
 class CachedFeatures:
     def __init__(self, frames: CachedFrames, encoder: Encoder) -> None:
         self.frames, self.seconds, self.channels = frames, frames.source.seconds(), encoder.channels
-        key = digest_of([frames.folder.name, encoder.key])
-        self.folder = frames.root / f"features-v{FORMAT_VERSION}-{key[:24]}"
+        self.folder = self.folder_for(encoder.key)
+        if not self.folder.exists() and (earlier := self.folder_for(encoder.key_of_0_3)).exists():
+            self._take_over(earlier, encoder)
+
+    def folder_for(self, key: str) -> Path:
+        name = digest_of([self.frames.folder.name, key])[:24]
+        return self.frames.root / f"features-v{FORMAT_VERSION}-{name}"
+
+    def _take_over(self, earlier: Path, encoder: Encoder) -> None:
+        """Features under the looser key are this encoder's if it gives their first row again."""
+        source = self.frames.source
+        times = window_times(source, self.seconds[:1], encoder.moments(source.kind))
+        (fresh,) = encoder(next(windows(times, self.frames.stream, 1)))
+        # Another process may have been quicker, and a part may be cut off.
+        with suppress(OSError, ValueError, EOFError):
+            if np.linalg.norm(np.load(earlier / "000000.npy")[0] - fresh) < 0.02 * np.linalg.norm(
+                fresh
+            ):
+                earlier.rename(self.folder)
 
     def missing(self) -> dict[Path, np.ndarray]:
         """The seconds of each part that is absent or cut off."""

@@ -67,15 +67,18 @@ class FeatureExtractor:
     @cached_property
     def key(self) -> str:
         """Equal only for extractors that give the same features."""
-        code = source_files({type(module) for module in self._backbone.modules()})
-        return digest_of(
-            [*self._contents(torch.float32), self.dtype, *(f.digest for f in code.values())]
-        )
+        code = source_files({type(module) for module in self._backbone.modules()}).values()
+        return digest_of([self.key_of_0_3, self.model.backbone_settings, [f.digest for f in code]])
+
+    @cached_property
+    def key_of_0_3(self) -> str:
+        """It misses settings that show neither in the weights nor in the printed layers."""
+        return digest_of([*self._contents(torch.float32), self.dtype])
 
     def describe(self, dtype: str) -> dict[str, str]:
         """The keys that features made in `dtype` have. `weights` is equal in float32 and bf16."""
-        weights = {"weights": digest_of(self._contents(torch.bfloat16))}
-        return weights | ({"encoder": self.key} if dtype == self.dtype else {})
+        weights = digest_of([self._contents(torch.bfloat16), self.model.backbone_settings])
+        return {"weights": weights} | ({"encoder": self.key_of_0_3} if dtype == self.dtype else {})
 
     def _contents(self, rounding: torch.dtype) -> list[object]:
         weights, constants = hashlib.sha256(), self.model.data_preprocessor.buffers()

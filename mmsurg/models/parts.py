@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, TypeVar
 
 from mmaction.registry import MODELS
@@ -10,6 +11,8 @@ from mmengine.registry import Registry
 from mmsurg.errors import UserError
 
 Part = TypeVar("Part")
+# Where weights came from says nothing about the model, and would be a path.
+_WEIGHT_SOURCES = {"pretrained", "init_cfg"}
 
 
 def class_of(settings: Mapping[str, Any] | None, registry: Registry = MODELS) -> type:
@@ -42,6 +45,18 @@ def build_part(settings: Mapping[str, Any], kind: type[Part], **offered: object)
             f"of {kind.__name__}. See docs/extending.md."
         )
     return part
+
+
+def plain_settings(value: Any) -> Any:
+    """Model settings as JSON data, without anything that points at a file."""
+    if isinstance(value, Mapping):
+        return {k: plain_settings(v) for k, v in value.items() if k not in _WEIGHT_SOURCES}
+    if isinstance(value, list | tuple):
+        return [plain_settings(item) for item in value]
+    if isinstance(value, str | Path):
+        is_path = any(kind(value).is_absolute() for kind in (PurePosixPath, PureWindowsPath))
+        return None if is_path else str(value)
+    return getattr(value, "__name__", value)
 
 
 def with_defaults(settings: Any) -> Any:

@@ -15,7 +15,7 @@ from typing_extensions import Self
 from mmsurg.errors import UserError
 from mmsurg.models.backbones.clip_state import ClipStateEncoder
 from mmsurg.models.interfaces import NORMALISATION, Recognizer, TemporalHead, named_outputs
-from mmsurg.models.parts import build_part
+from mmsurg.models.parts import build_part, plain_settings
 from mmsurg.models.weights import load_exactly
 from mmsurg.tasks import SequenceTask, task_class
 
@@ -66,6 +66,7 @@ class PhaseRecognizer(Recognizer):
         super().__init__(data_preprocessor=data_preprocessor or SequencePreprocessor())
         self.size, self.freeze_backbone, head = size, freeze_backbone, dict(cls_head)
         self.backbone = build_part(backbone, nn.Module, size=size) if backbone else None
+        self.backbone_settings = plain_settings(backbone)
         # A stage may have other classes. A SurgFUTR stage is checked as it is loaded.
         self.stage_settings = ("size", *NORMALISATION, *([] if self.reads_clips else ["backbone"]))
         if self.backbone is not None:

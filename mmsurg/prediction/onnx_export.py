@@ -14,7 +14,7 @@ from mmsurg.files import atomic_path
 from mmsurg.models import PhaseRecognizer
 from mmsurg.prediction.pipeline import stream_step
 from mmsurg.prediction.predictor import Predictor
-from mmsurg.testing import check_temporal_head
+from mmsurg.testing import check_unless_shipped
 
 FORMAT_VERSION = 1
 
@@ -47,7 +47,7 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     inputs = {"frames": torch.randint(256, shape, dtype=torch.uint8)}
     if predictor.clips is None:
         predictor.require_causal("be exported as a step")
-        check_temporal_head(head := predictor.head, for_export=True)
+        check_unless_shipped(head := predictor.head, for_export=True)
         inputs = inputs if predictor.encoder else {"features": torch.zeros(1, head.in_channels)}
         inputs["second"] = torch.zeros(1, dtype=torch.int64)
         inputs |= {f"state_{index}": tensor for index, tensor in enumerate(head.initial_state())}

@@ -18,7 +18,7 @@ from mmsurg.ops.heap import keep_free_memory
 from mmsurg.ops.precision import cast_linear_weights
 from mmsurg.prediction.clip_model import ClipModel
 from mmsurg.tasks import ClipTask, Task
-from mmsurg.testing import check_temporal_head
+from mmsurg.testing import check_unless_shipped
 from mmsurg.upstream.mixed_precision import DTYPES
 
 
@@ -64,7 +64,7 @@ class Pipeline:
     @cached_property
     def streaming_head(self) -> TemporalHead:
         """The head, checked, and with its state-space layers' matrices in `dtype`."""
-        check_temporal_head(self.head)
+        check_unless_shipped(self.head)
         head = self.head if self.dtype == "float32" else copy.deepcopy(self.head)
         for block in (module for module in head.modules() if isinstance(module, SSMBlock)):
             cast_linear_weights(block, DTYPES[self.dtype])

@@ -9,6 +9,7 @@ from torch import nn
 from typing_extensions import Self
 
 from mmsurg.checkpoints import RunFolder
+from mmsurg.config.files import apply_options, with_implied
 from mmsurg.config.methods import with_method
 from mmsurg.config.validation import require_types
 from mmsurg.distributed.ranks import on_main, report_errors
@@ -30,7 +31,8 @@ class SurgRunner:
         if arguments := stock_arguments():
             report_errors()
             undo_stock_defaults(cfg, arguments)
-            options = arguments.cfg_options
+            options = with_implied(arguments.cfg_options or {})
+            apply_options(cfg, {k: v for k, v in options.items() if v is None})
         self.cfg = with_method(cfg, options)
         require_types(self.cfg)
 

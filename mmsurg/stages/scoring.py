@@ -15,6 +15,7 @@ from mmsurg.engine.runner import PreparedRunner
 from mmsurg.errors import UserError
 from mmsurg.evaluation.metrics import SavingMetric
 from mmsurg.sources.layout import phantom_series
+from mmsurg.testing import check_unless_shipped
 
 
 def score(cfg: Config, loop: str) -> dict[str, float]:
@@ -33,12 +34,15 @@ def score(cfg: Config, loop: str) -> dict[str, float]:
         if record:
             leave_out_seen(record, checkpoint.path.name, [dataset])
         checkpoint.load_into(model)
+        check_unless_shipped(model)
         setup.fill_caches(cfg, model, dataset)
         runner = PreparedRunner(cfg, log, model, {loop: dataset}, checkpoint)
+        meta = checkpoint.contents.get("meta", {})
+        # A run's best weights and those of one of its epochs are no seeds of one model.
+        step = f"-step{meta.get('iter')}" if "optimizer" in checkpoint.contents else ""
         about = {
-            "seed": checkpoint.contents.get("meta", {}).get("seed", runner.seed),
-            # Weights that record no recipe are never taken for seeds of one model.
-            "model": record.get("recipe") or checkpoint.digest[:12],
+            "seed": meta.get("seed", runner.seed),
+            "model": record.get("recipe", checkpoint.digest[:12]) + step,
             "blind": record.get("blind", {}),
             "left_out": dataset.left_out,
             "is_phantom": phantom_series(dataset.source.root) is not None,

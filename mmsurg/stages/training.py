@@ -22,9 +22,8 @@ from mmsurg.engine.runner import PreparedRunner
 from mmsurg.engine.summary import summarise
 from mmsurg.errors import UserError
 from mmsurg.files import copy_file
-from mmsurg.models import PhaseRecognizer
 from mmsurg.sources.splits import require_distinct
-from mmsurg.testing import check_temporal_head
+from mmsurg.testing import check_unless_shipped
 
 
 @dataclass
@@ -71,8 +70,7 @@ class Trainer:
         with log.file_only():
             model = setup.build_model(cfg)
             ancestors = setup.set_first_weights(cfg, model, start, data)
-        if isinstance(model, PhaseRecognizer):
-            check_temporal_head(model.cls_head)
+        check_unless_shipped(model)
         log.logger.info(
             f"Run {identity.key}, logged in {log.file}\n  {summarise(cfg, model, data)}"
         )

@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from mmengine import Config
 
 from mmsurg import UserError
@@ -106,6 +107,16 @@ def test_data_counts_by_its_contents_and_not_by_its_place(custom):
     assert len(set(keys)) == len(keys)
 
 
+def test_first_weights_count_by_their_contents(custom):
+    keys = []
+    for name, value in (("weights", 0), ("moved.pth", 0), ("weights", 1)):
+        torch.save({"w": torch.tensor(value)}, "saved")
+        keys.append(
+            identity(custom, **{"model.backbone.pretrained": shutil.move("saved", name)}).key
+        )
+    assert keys[0] == keys[1] != keys[2]
+
+
 def test_editing_a_module_or_one_that_it_imports_gives_a_new_identity(custom, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     Path("edited_sizes.py").write_text("WIDTH = 8\n")
@@ -113,7 +124,9 @@ def test_editing_a_module_or_one_that_it_imports_gives_a_new_identity(custom, mo
         "from edited_sizes import WIDTH\nfrom mmaction.registry import MODELS\n"
         "from mmsurg.models import TeCNOHead\n"
         "@MODELS.register_module(force=True)\nclass EditedHead(TeCNOHead):\n    pass\n"
+        "def later():\n    import edited_lazily\n"
     )
+    Path("edited_lazily.py").write_text("")
     importlib.import_module("edited_head")
     custom.model.cls_head = {"type": "EditedHead"}
     found = [identity(custom)]
@@ -123,7 +136,9 @@ def test_editing_a_module_or_one_that_it_imports_gives_a_new_identity(custom, mo
             assert identity(custom) == found[-1]
         importlib.reload(sys.modules[Path(file).stem])
         found.append(identity(custom))
-    assert len({each.key for each in found}) == 3
+    Path("edited_lazily.py").write_text("x = 1")
+    found.append(identity(custom))
+    assert len({each.key for each in found}) == 4
     assert len({each.parts["stages.encoder"] for each in found}) == 1
 
 
@@ -152,11 +167,14 @@ def test_the_dumped_config_trains_to_the_same_weights(family, phantom, phase_pha
     cfg = tiny_config(phantom) if family == "surgfutr" else phase_config(phase_phantom)
     first = train(cfg)
     evaluate(cfg, first)
+    cfg.resume = True
+    train(cfg)
     (dumped,) = first.parent.glob("*.py")
     assert "_base_" not in dumped.read_text() and "hand_down" not in dumped.read_text()
     shutil.move("work_dirs/stages", "earlier_stages")
     again = train(load_config(dumped, {"work_dir": "again"}))
     assert_same_weights(again, first)
     assert os.listdir("work_dirs/stages") == os.listdir("earlier_stages")
-    with pytest.raises(UserError, match="is resolved"):
-        train(load_config(dumped, {"data.size": 64}))
+    for option in ("data.size", f"stages.{next(iter(cfg.stages))}.options.train_cfg.max_epochs"):
+        with pytest.raises(UserError, match="is resolved"):
+            train(load_config(dumped, {option: 64}))

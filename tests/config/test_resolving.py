@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mmsurg import UserError
-from mmsurg.apis import evaluate, load_config, train
+from mmsurg.apis import evaluate, extract, load_config, train
 from mmsurg.config import resolve
 from mmsurg.engine import Checkpoint
 from mmsurg.stages import launcher
@@ -42,6 +42,23 @@ def test_an_option_wins_over_the_method_even_at_the_tasks_own_value(epochs, monk
     assert launcher.SurgRunner(cfg).cfg.train_cfg.max_epochs == (epochs or 7)
 
 
+def test_a_method_replaces_what_it_likes_and_an_option_replaces_that():
+    Path("mine.py").write_text(
+        f'_base_ = "{REPO}/configs/_base_/methods/timm.py"\n'
+        'custom_imports = dict(imports=["json"])\n'
+        'optim_wrapper = dict(optimizer=dict(_delete_=True, type="SGD", lr=0.1), clip_grad=None)\n'
+        'param_scheduler = [dict(type="ConstantLR")]\ntrain_dataloader = dict(batch_size=2)\n'
+    )
+    cfg = resolved("sfpbench/rsd_cholect50", method="mine.py")
+    assert cfg.optim_wrapper.optimizer == {"type": "SGD", "lr": 0.1}
+    assert (cfg.optim_wrapper.clip_grad, cfg.param_scheduler) == (None, [{"type": "ConstantLR"}])
+    assert cfg.custom_imports.imports == ["mmsurg", "json"] and cfg.train_dataloader.batch_size == 2
+    options = {"train_dataloader.global_batch_size": 16, "model.data_preprocessor.mean": [9] * 3}
+    cfg = resolved("sfpbench/rsd_cholect50", method="mine.py", **options)
+    assert cfg.train_dataloader.batch_size == 16
+    assert cfg.model.data_preprocessor.std == pytest.approx([58.395, 57.12, 57.375])
+
+
 def test_every_stage_on_the_same_dataset_gets_its_folder_and_split():
     cfg = resolved("forecast/state_cholect50", **{"data.split": "fold2"})
     student = cfg.stages.encoder.config
@@ -66,8 +83,19 @@ def test_every_stage_on_the_same_dataset_gets_its_folder_and_split():
         ("model.cls_head.causal", "no", "model.cls_head.causal must be bool"),
         ("model.cls_head", "TeCNOHead", "model.cls_head must be"),
         ("model.backbone.with_cp", "yes", "with_cp must be bool"),
-        ("train_dataloader.batch_size", "two", "batch size must be|batch_size must be"),
-        ("train_dataloader.global_batch_size", 0, "batch size must be a positive"),
+        ("train_dataloader.batch_size", "two", "batch_size must be int"),
+        ("train_dataloader.global_batch_size", 0, "global_batch_size must be at least 1"),
+        ("train_cfg.max_epochs", 1.5, "max_epochs must be int"),
+        ("train_cfg.val_interval", 0, "val_interval must be at least 1"),
+        ("optim_wrapper.optimizer.lr", -1, "lr must be at least 0"),
+        ("optim_wrapper.clip_grad", 1.0, "clip_grad must be dict"),
+        ("stages.encoder.options", "abc", "options must be dict"),
+        ("stages.encoder.hand_down", "data", "hand_down must be list"),
+        ("train_cfg", None, "train_cfg must be dict"),
+        ("model.backbone", None, "no backbone"),
+        ("model.size", 64, "model.size follows from the data"),
+        ("model.freeze_backbone", False, "freeze_backbone follows from the data"),
+        ("model.data_preprocessor.mean", [1, 2], "mean must be tuple"),
         ("train_dataloader.num_workers", "all", "num_workers must be"),
         ("randomness.seed", "x", "randomness.seed must be"),
     ],
@@ -148,6 +176,9 @@ def test_without_stages_the_encoder_is_the_pretrained_one_and_stays_so(phase_pha
     assert all(torch.equal(trained[f"backbone.model.{k}"], v) for k, v in pretrained.items())
     assert not Path("work_dirs/stages").exists() and "phase/accuracy" in evaluate(cfg, checkpoint)
     assert Checkpoint.read(checkpoint).record["stages"] == {}
+    cfg.work_dir = "untrained"
+    about = json.loads((extract(cfg) / "features.json").read_text())
+    assert about["trained_on"] == [] and not list(Path("untrained").rglob("*.pth"))
 
 
 def test_a_short_summary_precedes_training_and_stages_log_to_the_same_board(phantom, capsys):

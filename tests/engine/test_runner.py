@@ -190,7 +190,9 @@ def thin_out_images(root):
         (None, {"stages.teacher.checkpoint": "wrong.pth"}, "wrong.pth was not saved by mmsurg"),
         (None, {"stages.teacher.checkpoint": "absent.pth"}, "absent.pth: no such checkpoint"),
         (None, {"stages.teacher.epochs": 3}, "stages.teacher has no setting epochs"),
-        (None, {"model.neck.num_cluster": 3}, "ts_cholect50.py.*'num_cluster'"),
+        (None, {"model.neck.num_cluster": 3}, "SinkhornStateNeck.*'num_cluster'"),
+        (None, {"stages.teacher.options.train_cfg.max_epoch": 3}, "'max_epoch'"),
+        (None, {"stages.teacher.options.optim_wrapper.optimizer.type": "Adamw"}, "Adamw is not"),
         (
             None,
             {"data.track": "phase", "model.cls_head.num_classes": 10},

@@ -108,8 +108,11 @@ def test_every_task_trains_and_tests(data, task, protocol):
 @pytest.mark.parametrize("method", ["baseline", "lite", "s", "teacher", "ts"])
 def test_surgfutr_pretrains_on_grasps_steps(data, method):
     options = tiny_options(data / "grasp", method) | {"train_dataloader.batch_size": 32}
+    if method == "ts":  # A student learns little from a teacher that has not learned.
+        options["stages.teacher.options.train_cfg.max_epochs"] = 30
+        options["stages.teacher.options.optim_wrapper.optimizer.lr"] = 0.01
     cfg = load_config(REPO / "configs" / "surgfutr" / f"{method}_grasp.py", options)
-    assert_fits_its_training_clips(cfg)
+    assert_fits_its_training_clips(cfg, epochs=45)
 
 
 def test_options_reach_every_row_that_they_are_for(data):

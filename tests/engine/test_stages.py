@@ -9,7 +9,9 @@ from mmengine.hooks import Hook
 from mmsurg import UserError
 from mmsurg.apis import train
 from mmsurg.checkpoints import RunFolder
+from mmsurg.config import resolve
 from mmsurg.engine import Checkpoint
+from mmsurg.stages.training import Trainer
 from tests.helpers import assert_same_weights, tiny_config
 
 
@@ -112,3 +114,10 @@ def test_a_path_replaces_the_stage(phantom, trained):
 def test_a_teacher_that_does_not_fit_is_refused(phantom, trained, role, options, message):
     with pytest.raises(UserError, match=rf"best\.pth.*{message}"):
         teacher_of(phantom, options | {"stages.teacher.checkpoint": str(getattr(trained, role))})
+
+
+def test_a_run_still_resumes_after_its_stage_was_forced_to_train_again(phantom):
+    teacher, cfg = teacher_of(phantom), resolve(tiny_config(phantom))
+    Trainer(force=True).stage(cfg, "teacher")
+    teacher.write_bytes(b"as a GPU would give other weights")
+    assert teacher_of(phantom, {"resume": True}, epochs=2).parent.name.startswith("earlier_")

@@ -35,11 +35,14 @@ class RunningMean(TemporalHead):
         super().__init__(in_channels, num_classes)
         self.fault, self.linear = fault, nn.Linear(in_channels, num_classes)
         self.norm = nn.BatchNorm1d(in_channels) if fault == "batch norm" else nn.Identity()
+        self.scale = nn.Parameter(torch.full([in_channels], 1e-6), requires_grad=False)
         nn.init.zeros_(self.linear.weight)
 
     def forward(self, features, seconds):
         if self.fault == "normalises":
             features = features - features.mean(1, keepdim=True)
+        if self.fault == "layer scale":
+            features = features + self.scale * features.flip(1)
         if self.fault == "peeks":
             features = features.roll(-1, 1)
         if self.fault == "knows the length":
@@ -51,7 +54,7 @@ class RunningMean(TemporalHead):
         return [torch.zeros(1, 0, self.in_channels)]
 
     def step(self, features, seconds, state):
-        past = torch.cat([state[0], features], 1)[:, -30 if self.fault == "forgets" else 0 :]
+        past = torch.cat([state[0], features], 1)[:, -512 if self.fault == "forgets" else 0 :]
         return self.linear(past.mean(1, keepdim=True)), [past]
 
 
@@ -74,10 +77,11 @@ def test_every_shipped_head_passes_and_is_left_as_it_was(name, options):
     ("fault", "message"),
     [
         ("normalises", "claims to be causal, but in evaluation"),
+        ("layer scale", "claims to be causal, but in evaluation"),
         ("peeks", "claims to be causal, but in evaluation"),
         ("knows the length", "claims to be causal, but in evaluation"),
         ("batch norm", "claims to be causal, but in training"),
-        ("forgets", "another output from step than from forward at second 30"),
+        ("forgets", "another output from step than from forward at second 512"),
     ],
 )
 def test_a_broken_promise_is_caught(fault, message):

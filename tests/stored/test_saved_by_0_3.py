@@ -64,10 +64,10 @@ def test_results_and_predictions_score_as_they_did():
     assert scores["strict"]["accuracy"]["mean"] == 12.5
 
 
-def test_the_caches_are_read_under_the_same_encoder_key():
+def test_the_caches_are_read_and_features_only_by_their_own_encoder():
     encoder = FeatureExtractor(Checkpoint.read("run/best.pth").build_model(), "float32")
     if timm.__version__ == "1.1.0":  # The key covers how timm prints its layers.
-        assert encoder.key.startswith("47502d6fa50c5212")
+        assert encoder.key_of_0_3.startswith("47502d6fa50c5212")
 
     def frames():
         return open_dataset(config(), "train").videos["case01"].frames
@@ -75,7 +75,13 @@ def test_the_caches_are_read_under_the_same_encoder_key():
     # A folder is named after its recording's path, which differs in each checkout.
     features = CachedFeatures(frames(), encoder)
     Path("cache/frames-case01").rename(frames().folder)
-    Path("cache/features-case01").rename(features.folder)
+    Path("cache/features-case01").rename(features.folder_for(encoder.key_of_0_3))
+    # Release 0.3 gave an encoder that pools otherwise the same key.
+    model = Checkpoint.read("run/best.pth").build_model()
+    model.backbone.model.global_pool = model.backbone_settings["global_pool"] = "max"
+    other = FeatureExtractor(model, "float32")
+    assert other.key_of_0_3 == encoder.key_of_0_3 and CachedFeatures(frames(), other).missing()
+    features = CachedFeatures(frames(), encoder)
     assert not features.missing() and not frames().missing(features.seconds).size
     again = encoder(frames().at(features.seconds)[:, None])
     np.testing.assert_allclose(features.read(), again, atol=1e-5)
