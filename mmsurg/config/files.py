@@ -43,12 +43,19 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> Config:
     try:
         # One by one, since mmengine would let `a=dict(...)` replace an earlier `a.b`.
         for name, value in copy.deepcopy(with_implied(options)).items():
-            # mmengine would not put a dict, such as a split, in the place of a file's name.
-            replaces = isinstance(value, dict) and isinstance(lookup(cfg, name), str)
-            cfg.merge_from_dict({name: value | {"_delete_": True} if replaces else value})
+            cfg.merge_from_dict({name: _replacing_text(value, lookup(cfg, name))})
     except (KeyError, TypeError) as error:
         raise UserError(f"{cfg.filename}: {error}. Correct its options.") from error
     return cfg
+
+
+def _replacing_text(value: Any, before: Any) -> Any:
+    """mmengine would not put a dict, such as a split, in the place of a file's name."""
+    if not isinstance(value, dict) or "_delete_" in value:
+        return value
+    if isinstance(before, str):
+        return value | {"_delete_": True}
+    return {key: _replacing_text(item, lookup(before, str(key))) for key, item in value.items()}
 
 
 def copy_configs(folder: str | Path) -> list[Path]:

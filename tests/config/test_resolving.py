@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from mmsurg import UserError
 from mmsurg.apis import evaluate, extract, load_config, train
 from mmsurg.config import resolve
+from mmsurg.config.methods import with_method
 from mmsurg.engine import Checkpoint
 from mmsurg.stages import launcher
 from tests.helpers import IS_OLD_TORCH, REPO, TINY_SWIN, phase_config, tiny_config, weights
@@ -195,3 +196,11 @@ def test_a_short_summary_precedes_training_and_stages_log_to_the_same_board(phan
     assert {"loss", "teacher/loss", "teacher/state_change/mAP"} <= {*board.Tags()["scalars"]}
     local = (log.parent / "vis_data/scalars.json").read_text().splitlines()
     assert not [key for line in local for key in json.loads(line) if "teacher" in key]
+
+
+def test_a_split_set_in_python_replaces_the_file_that_a_task_config_names():
+    task = REPO / "configs/sfpbench/rsd_cholect50.py"
+    Path("task.py").write_text(f"_base_ = {str(task)!r}\ndata = dict(split='split.json')\n")
+    cfg, split = Config.fromfile("task.py"), {"train": ["VID01"], "val": ["VID02"]}
+    cfg.data.split = split
+    assert with_method(cfg).data.split == split
