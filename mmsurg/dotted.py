@@ -1,7 +1,9 @@
 """Nested settings by their dotted names, as --cfg-options spells them."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import Any
 
 from mmengine import Config
@@ -30,9 +32,15 @@ def lookup(settings: Any, name: str, default: Any = None) -> Any:
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether one of the shell-style patterns names the setting."""
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return bool(_any_of(tuple(patterns)).match(name))
 
 
 def is_under(name: str, patterns: Iterable[str]) -> bool:
     """Whether one of the patterns names the setting, or a block that it is in."""
-    return matches(f"{name}.", (f"{pattern}.*" for pattern in patterns))
+    return bool(_any_of(tuple(patterns), ".*").match(f"{name}."))
+
+
+@lru_cache
+def _any_of(patterns: tuple[str, ...], suffix: str = "") -> re.Pattern[str]:
+    """Compiled once, since each setting of each run is held to the same few lists."""
+    return re.compile("|".join(translate(pattern + suffix) for pattern in patterns) or "(?!)")

@@ -64,10 +64,9 @@ class PreparedRunner(Runner):
         self.bare_model, self._log, self._to_restore, self._record = model, log, restore, record
         options = {name: cfg[name] for name in parameters_of(Runner) if name in cfg}
         options["cfg"] = _FormattedOnce(cfg.to_dict(), filename=cfg.filename)
+        divide = divides_batches(model)
         for loop, dataset in datasets.items():
-            options[f"{loop}_dataloader"] = loader_settings(
-                cfg, loop, dataset, divides_batches(model)
-            )
+            options[f"{loop}_dataloader"] = loader_settings(cfg, loop, dataset, divide)
         keep_free_memory()
         with log.file_only(), naming_unknown_settings():
             super().__init__(**options | {"model": model, "visualizer": log.visualizer})
