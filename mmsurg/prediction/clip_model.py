@@ -13,7 +13,13 @@ from mmsurg.tasks.clips import CLIP_SECONDS, clip_moments, frame_offsets
 
 
 class ClipModel(nn.Module):
-    """uint8 RGB clips [n, frames, size, size, 3] to outputs [n, ...]."""
+    """uint8 RGB clips [n, frames, size, size, 3] to outputs [n, ...].
+
+    Args:
+        model: The trained model.
+        task: Turns its scores into named outputs.
+        record: Its checkpoint's record, for the spacing of frames and their mean and std.
+    """
 
     mean: Tensor
     std: Tensor

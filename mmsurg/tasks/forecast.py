@@ -20,6 +20,9 @@ class ForecastTask(PhaseTask):
     """Phase recognition with SFP-I to SFP-III, whose tasks present their parts of the outputs.
 
     Its "phase" is whichever track it is trained on. It covers steps if the dataset has them too.
+
+    Args:
+        settings: As for `Task`. To cover steps, it also has "steps", which lists their names.
     """
 
     name, title, blind_target = "forecast", "Phase recognition and forecast", "remaining"
