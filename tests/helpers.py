@@ -55,6 +55,18 @@ def tiny_config(root, method="ts", options=None, epochs=1):
     return load_config(config_path(method), tiny_options(root, method, epochs) | (options or {}))
 
 
+def custom_config(root, method="ts", options=None):
+    """A config in surgfutr/*_custom.py, with a tiny ViT of random weights."""
+    vit = dict(model_name="test_vit.r160_in1k", pretrained=None, depth=1, patch_size=8)
+    tiny = {"data.root": str(root), "data.size": 32, "model.backbone": vit}
+    tiny |= {"train_cfg.max_epochs": 1, "train_dataloader.num_workers": 0}
+    if method in ("s", "teacher", "ts"):
+        tiny |= {"model.neck.num_clusters": 4, "model.cls_head.readout.head_channels": 4}
+    if method == "ts":
+        tiny["stages.teacher.options.train_cfg.max_epochs"] = 1
+    return load_config(REPO / "configs/surgfutr" / f"{method}_custom.py", tiny | (options or {}))
+
+
 def phase_options(root, method="causal"):
     """As `tiny_options`, for the configs in hid_ssm/."""
     options = {
@@ -91,7 +103,7 @@ def assert_fits_its_training_clips(cfg, epochs=30):
     )
     checkpoint = train(cfg)
     score = evaluate(cfg, checkpoint)["state_change/mAP"]
-    blind = Results.read(Path("fitted/results.npz")).blind()["Best constant"].plain_scores()["mAP"]
+    blind = Results.read(Path("fitted/results.npz")).blind()["Class priors"].plain_scores()["mAP"]
     assert score > blind + 20, (score, blind)
     return checkpoint
 

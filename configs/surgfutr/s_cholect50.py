@@ -1,8 +1,6 @@
 _base_ = "baseline_cholect50.py"
 
 model = dict(
-    neck=dict(type="SinkhornStateNeck", num_clusters=25, rounds=3, strength=1.0),
-    cls_head=dict(
-        readout=dict(type="StateGraph", heads=4, head_channels=64, temperature=0.05, threshold=0.02)
-    ),
+    neck=dict(type="SinkhornStateNeck", num_clusters=25, rounds=3),
+    cls_head=dict(readout=dict(type="StateGraph", heads=4, head_channels=64)),
 )

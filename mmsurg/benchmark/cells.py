@@ -11,6 +11,7 @@ from mmsurg.config import load_config, shipped_configs
 from mmsurg.config.data import task_of
 from mmsurg.config.files import apply_options, read_config
 from mmsurg.config.methods import PRETRAINING, method_file
+from mmsurg.config.model import choose_state
 from mmsurg.config.stages import stage_config, stages_of
 from mmsurg.dotted import flatten, lookup
 from mmsurg.errors import UserError, listing
@@ -157,6 +158,7 @@ class Benchmark:
             options |= {"method": method, "data.protocol": self.protocol}
             cfg = about = load_config(_task_file(task), options)
             title = stem
+            choose_state(cfg)
             if "protocol" not in task_of(cfg).settings:
                 cfg.data.pop("protocol")
             if stage := _pretraining_as_cell(cfg, {**(self.options or {}), **own}):

@@ -18,10 +18,13 @@ from mmsurg.dotted import flatten, is_under, lookup
 from mmsurg.errors import UserError, listing
 from mmsurg.files import file_digest
 from mmsurg.models.parts import plain_settings, with_defaults
+from mmsurg.models.surgfutr.published import use_published_state
 from mmsurg.models.weights import load_exactly, local_copy, read_weight_file
 from mmsurg.sources.formats.label_rows import label_key
+from mmsurg.tasks.base import CONSTANT
+from mmsurg.tasks.state_change import PRIORS, StateChangeTask
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # These shape training and not predictions, so a config may differ from a checkpoint in them.
 _TRAINING_ONLY = {
     *("loss_weights", "drop_path_rate", "ema_momentum", "top_k", "distill_temperature"),
@@ -154,4 +157,8 @@ def _record_in(contents: Mapping[str, Any], path: str | Path) -> dict[str, Any] 
         from_stage = record["model"].pop("from_stage", False)
         if record["model"]["type"] == "PhaseRecognizer":
             record["model"] |= {"freeze_backbone": from_stage, "task": record["task"]["name"]}
+    if record["format"] < 3:
+        use_published_state(record["model"])
+        if record["task"]["name"] == StateChangeTask.name and CONSTANT in record.get("blind", {}):
+            record["blind"] = {PRIORS: record["blind"][CONSTANT]}
     return record

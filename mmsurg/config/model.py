@@ -16,6 +16,7 @@ from mmsurg.errors import UserError
 from mmsurg.models import FrameEncoder
 from mmsurg.models.interfaces import Preprocessing, Recognizer
 from mmsurg.models.parts import class_of, parameters_of
+from mmsurg.models.surgfutr.published import has_published_state, has_state, use_published_state
 
 _RGB = tuple[float, float, float]
 
@@ -26,6 +27,14 @@ def encoder_preprocessing(model: Mapping[str, Any]) -> Preprocessing:
     return (
         kind.preprocessing(model["backbone"]) if issubclass(kind, FrameEncoder) else Preprocessing()
     )
+
+
+def choose_state(cfg: Config) -> None:
+    """Set `model.published_state` where something asks for it, so that the stages follow."""
+    if lookup(cfg, "model.published_state") is not None:
+        require_type("model.published_state", cfg.model.published_state, bool)
+    elif has_published_state(cfg.model) or lookup(cfg, "data.protocol") == "published":
+        cfg.model.published_state = True
 
 
 def resolve_model(cfg: Config) -> None:
@@ -58,6 +67,12 @@ def resolve_model(cfg: Config) -> None:
     # The stage has been handed these weights, and its result takes their place.
     if model.pop("from_stage", False) and cfg.stages and lookup(model, "backbone.pretrained"):
         model.backbone.pretrained = None
+    # Unless the config says otherwise, trained weights keep the state that they were trained with.
+    published = model.pop("published_state", None)
+    if published is None and has_state(model):
+        published = has_published_state((_trained_before(cfg) or {}).get("model", {}))
+    if published:
+        use_published_state(model)
     preprocessor = model.get("data_preprocessor")
     if preprocessor and issubclass(class_of(model), Recognizer):
         known = {} if {"mean", "std"} <= preprocessor.keys() else _normalisation(cfg)
@@ -71,14 +86,17 @@ def resolve_model(cfg: Config) -> None:
                 preprocessor[name] = list(values)
 
 
-def _normalisation(cfg: Config) -> Mapping[str, Any]:
-    """Weights that mmsurg has trained keep the values that they were trained with."""
+def _trained_before(cfg: Config) -> Mapping[str, Any] | None:
+    """The record, or the config, of the whole model that the run starts from."""
     stage: Mapping[str, Any] = next(iter(cfg.stages.values()), {})
     if trained := cfg.get("load_from") or stage.get("checkpoint"):
-        record = on_main(lambda: read_record(trained))
-    elif stage:
-        record = stage["config"]
-    else:
+        return on_main(lambda: read_record(trained))
+    return stage.get("config")
+
+
+def _normalisation(cfg: Config) -> Mapping[str, Any]:
+    """Weights that mmsurg has trained keep the values that they were trained with."""
+    if not (record := _trained_before(cfg)):
         file = Path(str(lookup(cfg.model, "backbone.pretrained"))).expanduser()
         record = on_main(lambda: read_record(file) if file.is_file() else None)
     if record:

@@ -10,7 +10,7 @@ from mmengine.dist import get_world_size
 
 from mmsurg.config.data import dataset_settings, loops_of
 from mmsurg.config.methods import with_method
-from mmsurg.config.model import encoder_preprocessing, resolve_model
+from mmsurg.config.model import choose_state, encoder_preprocessing, resolve_model
 from mmsurg.config.stages import stage_config, stages_of
 from mmsurg.config.validation import require_types
 from mmsurg.dotted import lookup
@@ -50,6 +50,7 @@ def resolve(cfg: Config, *, stages: bool = True) -> Config:
     cfg.randomness = _RANDOMNESS | chosen
     if lookup(cfg, "data.size", 0) is None:
         cfg.data.size = encoder_preprocessing(cfg.model).size
+    choose_state(cfg)
     cfg.stages = {
         name: {"checkpoint": str(stage["checkpoint"])}
         if stage.get("checkpoint")

@@ -58,7 +58,9 @@ def stage_config(cfg: Config, name: str) -> Config:
     if not (file := Path(stage.get("config") or "")).is_file():
         raise UserError(f"stages.{name} has no config file {file}. Give one, or drop the stage.")
     result, options = with_method(read_config(file)), dict(flatten(stage.get("options") or {}))
-    _hand_down(cfg, result, [*_LAUNCH_SETTINGS, *stage.get("hand_down", ())])
+    _hand_down(
+        cfg, result, [*_LAUNCH_SETTINGS, "model.published_state", *stage.get("hand_down", ())]
+    )
 
     dataset, root = options.get("data.name", lookup(result, "data.name")), lookup(cfg, "data.root")
     if dataset == lookup(cfg, "data.name"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine import Config
 
 from mmsurg.apis.runs import evaluate, train
@@ -14,6 +15,7 @@ from mmsurg.demo.phantoms import phantom_config
 from mmsurg.engine import open_dataset
 from mmsurg.evaluation import label_table_probabilities, state_change_scores
 from mmsurg.reporting.tables import Table
+from mmsurg.tasks.state_change import PRIORS, STATES
 
 STUDENT, TEACHER, TABLE = "SurgFUTR-TS", "Teacher (sees the future)", "Table of current verbs"
 
@@ -47,7 +49,9 @@ def train_on_phantom(
         return {name.removeprefix("state_change/"): score for name, score in scores.items()}
 
     known, held_out = (open_dataset(cfg, loop).targets for loop in ("train", "test"))
+    priors = np.broadcast_to(np.eye(len(STATES))[known].mean(0), (*held_out.shape, len(STATES)))
     scores = {
+        PRIORS: state_change_scores(priors, held_out),
         TABLE: state_change_scores(label_table_probabilities(known, held_out), held_out),
         STUDENT: test(cfg, student),
         TEACHER: test(teacher_cfg, teacher),

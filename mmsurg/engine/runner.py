@@ -24,11 +24,14 @@ from mmsurg.engine.loaders import divides_batches, learns_batch_statistics, load
 from mmsurg.engine.logs import RunLog, is_quiet
 from mmsurg.engine.schedule import WarmupCosineLR
 from mmsurg.engine.setup import Datasets
+from mmsurg.models.backbones.token_cache import keeping_tokens
 from mmsurg.models.parts import parameters_of
 from mmsurg.models.weights import write_weight_file
 from mmsurg.ops.heap import keep_free_memory
-from mmsurg.upstream.mixed_precision import for_any_device
+from mmsurg.upstream.mixed_precision import DTYPES, for_any_device, training_dtype
 from mmsurg.upstream.racing_scores_file import save_scores_on_main_only
+
+_FOR_TRAINING = ("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler")
 
 
 class _FormattedOnce(Config):
@@ -63,6 +66,9 @@ class PreparedRunner(Runner):
     ) -> None:
         self.bare_model, self._log, self._to_restore, self._record = model, log, restore, record
         options = {name: cfg[name] for name in parameters_of(Runner) if name in cfg}
+        if "train" not in datasets:
+            # To log a validation, mmengine would otherwise open the training data.
+            options = {name: value for name, value in options.items() if name not in _FOR_TRAINING}
         options["cfg"] = _FormattedOnce(cfg.to_dict(), filename=cfg.filename)
         divide = divides_batches(model)
         for loop, dataset in datasets.items():
@@ -111,20 +117,21 @@ class PreparedRunner(Runner):
 
     def train(self) -> nn.Module:
         can_stop = any(isinstance(hook, hooks.SafeCheckpointHook) for hook in self.hooks)
-        with self._stopping_workers(), noting_sigterm() if can_stop else nullcontext():
+        with self._looping(), noting_sigterm() if can_stop else nullcontext():
             return super().train()
 
     def score(self, loop: str) -> dict[str, float]:
         """Run the "val" or the "test" loop."""
-        with self._stopping_workers():
+        with self._looping():
             return self.val() if loop == "val" else self.test()
 
     @contextmanager
-    def _stopping_workers(self) -> Iterator[None]:
-        """Left to the garbage collector, each persistent loader worker takes 5 s to stop."""
+    def _looping(self) -> Iterator[None]:
         try:
-            yield
+            with keeping_tokens(DTYPES[training_dtype(self.cfg.get("optim_wrapper") or {})]):
+                yield
         finally:
+            # Left to the garbage collector, each persistent loader worker takes 5 s to stop.
             for loop in (self._train_loop, self._val_loop, self._test_loop):
                 if isinstance(loop, BaseLoop) and loop.dataloader._iterator is not None:
                     loop.dataloader._iterator._shutdown_workers()

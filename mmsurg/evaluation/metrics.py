@@ -13,6 +13,7 @@ from mmsurg.errors import UserError
 from mmsurg.evaluation.results import RESULTS_FILE, Results
 from mmsurg.reporting.tables import Table
 from mmsurg.tasks.anticipation import AnticipationTask
+from mmsurg.tasks.state_change import PRIORS
 from mmsurg.tasks.tracks import is_labelled
 
 
@@ -41,7 +42,7 @@ def require_finite(predictions: np.ndarray) -> None:
         )
 
 
-@METRICS.register_module(["TaskMetric", "StateChangeMetric", "RSDMetric", "TransitionMetric"])
+@METRICS.register_module(["TaskMetric", "RSDMetric", "TransitionMetric"])
 class TaskMetric(SavingMetric):
     """The scores of the dataset's task, from `pred_score` and `gt_label`, under the task's name."""
 
@@ -68,10 +69,24 @@ class TaskMetric(SavingMetric):
             self.prefix: str = tested.task.name
         if self.folder:
             save_and_show(tested, self.folder)
+        return self.logged_scores(tested)
+
+    def logged_scores(self, tested: Results) -> dict[str, float]:
         return {name: score for name, score in tested.plain_scores().items() if "/" not in name}
 
     def as_results(self, *columns: np.ndarray) -> Results:
         return Results(self.about | {"task": self.task_settings}, *columns)
+
+
+@METRICS.register_module()
+class StateChangeMetric(TaskMetric):
+    """The state-change scores and, as `priors_mAP`, that of the training clips' class priors."""
+
+    def logged_scores(self, tested: Results) -> dict[str, float]:
+        scores = super().logged_scores(tested)
+        if priors := tested.blind().get(PRIORS):
+            scores = {"mAP": scores["mAP"], "priors_mAP": priors.plain_scores()["mAP"]} | scores
+        return scores
 
 
 @METRICS.register_module()

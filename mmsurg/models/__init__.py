@@ -1,6 +1,7 @@
 """Registered models, their parts, and the interfaces for parts of your own."""
 
 from mmsurg.models.backbones.clip_state import ClipStateEncoder
+from mmsurg.models.backbones.image_vit import SalientImageViT
 from mmsurg.models.backbones.salient_vit import SalientVideoViT
 from mmsurg.models.backbones.timm_encoder import TimmClipBackbone, TimmImageEncoder
 from mmsurg.models.forecaster import ForecastHead

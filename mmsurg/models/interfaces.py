@@ -29,6 +29,10 @@ class TrainingCallbacks:
     def after_validation(self, scores: Mapping[str, float]) -> None:
         """`scores` are the validation's, with their prefixes."""
 
+    def diagnose(self, logged: Mapping[str, float]) -> list[str]:
+        """What went wrong in training and what to try, from the log's means over the last steps."""
+        return []
+
 
 @runtime_checkable
 class Initialisable(Protocol):

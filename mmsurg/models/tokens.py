@@ -1,8 +1,10 @@
 """What a backbone hands on."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from torch import Tensor
+
+Pooling = Literal["mean", "max"]
 
 
 class Tokens(NamedTuple):
@@ -11,8 +13,10 @@ class Tokens(NamedTuple):
     features: Tensor
     saliency: Tensor
 
-    def pooled_steps(self) -> Tensor:
-        """[B, T, D]: the spatial mean of each time step."""
+    def pooled_steps(self, pooling: Pooling = "mean") -> Tensor:
+        """[B, T, D]: each time step's mean or maximum over the picture."""
+        if pooling == "max":
+            return self.features.flatten(2, 3).max(2).values.float()
         return self.features.float().mean((2, 3))
 
 

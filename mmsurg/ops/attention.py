@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from mmsurg.ops.precision import in_float32
 
 # Weights that are worked on at once, so that they stay in the processor's cache.
 _WEIGHTS_AT_ONCE = 2**22
@@ -20,6 +23,18 @@ def self_attention(projected: Tensor) -> Tensor:
         return _Tiled.apply(projected).flatten(2)
     queries, keys, values = _by_head(projected)
     return F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
+
+
+@torch.no_grad()
+@in_float32
+def saliency(queries: Tensor, keys: Tensor, prefix: int = 0) -> Tensor:
+    """Attention's mean over heads and maximum over queries, scaled to sum 1: [B, N - prefix].
+
+    Both inputs are [B, N, heads, channels]. The first `prefix` tokens are no patches.
+    """
+    heads = zip((queries * queries.shape[-1] ** -0.5).unbind(2), keys.unbind(2), strict=True)
+    total = reduce(Tensor.add_, ((query @ key.mT).softmax(-1) for query, key in heads))
+    return F.normalize(total.amax(1)[:, prefix:], p=1, dim=-1)
 
 
 class _Tiled(torch.autograd.Function):

@@ -17,11 +17,14 @@ from mmsurg.config.identity import DataDigests
 from mmsurg.config.resolving import work_dir_of
 from mmsurg.distributed.ranks import holding, join_ranks, on_main
 from mmsurg.engine import resuming, setup
+from mmsurg.engine.diagnosis import report_problems
 from mmsurg.engine.logs import RunLog, nested_run
 from mmsurg.engine.runner import PreparedRunner
 from mmsurg.engine.summary import summarise
 from mmsurg.errors import UserError
+from mmsurg.evaluation.metrics import SavingMetric
 from mmsurg.files import copy_file
+from mmsurg.models.backbones.token_cache import keeping_tokens
 from mmsurg.sources.splits import require_distinct
 from mmsurg.testing import check_unless_shipped
 
@@ -43,7 +46,7 @@ class Trainer:
         """Train in the config's `work_dir`. `also_to` is another backend for the log."""
         join_ranks(cfg)
         folder = RunFolder(Path(work_dir_of(cfg)).absolute())
-        with holding(folder.path / "run.lock"), nested_run():
+        with holding(folder.path / "run.lock"), nested_run(), keeping_tokens():
             resumed = resuming.find_resumed(cfg, folder)
             cfg = resolve(resuming.as_resumed(cfg, resumed) if resumed else cfg)
             runner, key = self._prepare(cfg, folder, RunLog(cfg, also_to), resumed)
@@ -51,6 +54,7 @@ class Trainer:
             if result := on_main(folder.chosen):
                 on_main(lambda: folder.mark_finished(key, result))
                 runner.logger.info(f"Training finished. The checkpoint to use is {result}")
+            report_problems(runner, runner.train_dataloader.dataset.task)
         return runner
 
     def _prepare(
@@ -93,6 +97,10 @@ class Trainer:
         for dataset in data.values():
             setup.fill_caches(cfg, model, dataset)
         runner = PreparedRunner(cfg, log, model, data, resumed, record)
+        if "val" in data:
+            for metric in runner.val_evaluator.metrics:
+                if isinstance(metric, SavingMetric):
+                    metric.about = {"blind": record["blind"]}
         on_main(set_earlier_run_aside)
         on_main(lambda: folder.begin({name: stage.path for name, stage in stages.items()}))
         return runner, identity.key

@@ -100,6 +100,10 @@ class Task(ABC):
         confidence = Curve("Confidence", 100 * values["probabilities"].max(-1), "%", 100)
         return [Ribbon(title.capitalize(), *labels), confidence]
 
+    def diagnose(self, validation: Mapping[str, float]) -> list[str]:
+        """What is wrong with a run that has these validation scores, and what to try."""
+        return []
+
     def notes(self) -> list[str]:
         """What a reader of the outputs should know."""
         return []

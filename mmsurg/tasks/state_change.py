@@ -1,6 +1,6 @@
 """State-change prediction: SurgFUTR's Algorithm 2, and the task that it samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 from mmsurg.errors import UserError
 from mmsurg.scores.resampling import Draws, Scores
 from mmsurg.scores.state_change import SCORED_STATES, STATES, drawn_state_change_scores
-from mmsurg.tasks.base import CONSTANT, ClipTask, register_task
+from mmsurg.tasks.base import ClipTask, register_task
 from mmsurg.tasks.clips import CLIP_SECONDS, Clips, Setting
 from mmsurg.tasks.outputs import Decoded, Panel, Strips, Values, list_present
-from mmsurg.tasks.tracks import Tracks, as_multi_label, holds
+from mmsurg.tasks.tracks import Tracks, as_multi_label, holds, is_labelled
 
+PRIORS = "Class priors"
+# The best of several epochs can be this far above the priors by chance.
+_CHANCE_GAIN = 1.1
 # Indexed by [present now, present later].
 _STATE_OF = np.array([[3, 2], [1, 0]])
 
@@ -33,7 +36,7 @@ class StateChangeTask(ClipTask):
         return targets != STATES.index("background")
 
     def fit_blind(self, times: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
-        return {CONSTANT: np.eye(len(STATES))[targets].mean(0)}
+        return {PRIORS: np.eye(len(STATES))[targets].mean(0)}
 
     def scores(self, prediction: np.ndarray, target: np.ndarray, draws: Draws, **_: Any) -> Scores:
         return drawn_state_change_scores(prediction, target, draws)
@@ -41,6 +44,18 @@ class StateChangeTask(ClipTask):
     def score_columns(self) -> list[str]:
         precisions, f1s = ([f"{score}_{s}" for s in SCORED_STATES] for score in ("AP", "F1"))
         return ["mAP", *precisions, "F1", *f1s]
+
+    def diagnose(self, validation: Mapping[str, float]) -> list[str]:
+        score, priors = validation.get("mAP"), validation.get("priors_mAP")
+        if score is None or priors is None or score > _CHANCE_GAIN * priors:
+            return []
+        return [
+            f"The model does not clearly beat the class priors: its best validation mAP is "
+            f"{score:.1f}, and theirs is {priors:.1f}. Make sure that the labels fit the pictures "
+            "(mmsurg check --preview). With few videos, keep a pretrained backbone frozen, as "
+            "configs/surgfutr/*_custom.py do. Otherwise lower the backbone's learning rate, train "
+            "for longer, or add videos."
+        ]
 
     def output_columns(self, output: str) -> list[str]:
         return [f"p:{name}:{state}" for name in self.classes for state in STATES]
@@ -63,12 +78,29 @@ class StateChangeTask(ClipTask):
 @TASK_UTILS.register_module()
 @dataclass(frozen=True, kw_only=True)
 class StateChangeSampler:
-    """Chooses clips by SurgFUTR's Algorithm 2. `state_change_times` describes the arguments."""
+    """Chooses clips by SurgFUTR's Algorithm 2.
+
+    Args:
+        window: As in `state_change_times`, and so are `stride_present` and `stride_absent`.
+        train_stride: In training only, add a clip every so many seconds. Algorithm 2 takes about
+            one second in eight, which leaves most labels of a small dataset unused.
+        train_repeats: In training only, how often an epoch shows each of Algorithm 2's clips, so
+            that changes are not lost among the added ones.
+    """
 
     window: int = 3
     stride_present: int = 10
     stride_absent: int = 100
+    train_stride: int | None = None
+    train_repeats: int = 1
     clip_seconds: ClassVar[int] = CLIP_SECONDS
+
+    def __post_init__(self) -> None:
+        if self.train_repeats < 1 or (self.train_stride is not None and self.train_stride < 1):
+            raise UserError(
+                "train_stride and train_repeats must be positive, not "
+                f"{self.train_stride} and {self.train_repeats}."
+            )
 
     def task(self, setting: Setting) -> dict[str, Any]:
         return {"name": StateChangeTask.name, "states": list(STATES)}
@@ -77,6 +109,11 @@ class StateChangeSampler:
         labels = as_multi_label(tracks[setting.track], len(setting.names))
         labels = np.where(has_frame[:, None], labels, -1)
         times = state_change_times(labels, self.window, self.stride_present, self.stride_absent)
+        if setting.is_training:
+            times = times.repeat(self.train_repeats)
+        if setting.is_training and self.train_stride:
+            whole = holds(is_labelled(labels)[:, None], -CLIP_SECONDS, CLIP_SECONDS)
+            times = np.sort(np.r_[times, np.flatnonzero(whole)[:: self.train_stride]])
         return Clips(times, state_change_targets(labels, times), np.zeros_like(times))
 
 

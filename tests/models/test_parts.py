@@ -9,6 +9,7 @@ from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
 from sklearn.utils.class_weight import compute_class_weight
 
+from mmsurg import UserError
 from mmsurg.models import ActDynNeck, StateChangeHead, StateGraph, TransitionEMDLoss
 from mmsurg.models.surgfutr.loss_weights import LossWeights
 from mmsurg.ops import centroid_adjacency
@@ -54,7 +55,7 @@ def test_emd_ignores_scale_and_batch_and_leaves_gradients_off(transport):
 
 def test_the_state_graph_equals_one_call_a_clip():
     torch.manual_seed(0)
-    graph = StateGraph(in_shape=(8, 2, 12, 1), head_channels=4)
+    graph = StateGraph(in_shape=(8, 2, 12, 1), head_channels=4, temperature=0.05)
     states = torch.randn(3, 2, 1, 8) + 0.2 * torch.randn(3, 2, 12, 8)
     expected, one_way = [], 0
     for nodes in graph.project(states.flatten(0, 1)):
@@ -64,6 +65,28 @@ def test_the_state_graph_equals_one_call_a_clip():
     assert one_way > 0
     result, _ = graph(states.movedim(-1, 1)[..., None])
     torch.testing.assert_close(result, torch.stack(expected).view(3, 2, -1).mean(1))
+
+
+def test_the_graph_links_a_quarter_of_the_nodes_even_if_all_are_equal():
+    graph = StateGraph(in_shape=(8, 1, 25, 1), head_channels=4, pooling="max")
+    for states in (torch.randn(2, 8, 1, 25, 1), torch.ones(2, 8, 1, 25, 1)):
+        vector, statistics = graph(states)
+        assert vector.shape == (2, graph.out_channels) and statistics["graph_neighbours"] == 6
+    shuffled = (states := torch.randn(2, 8, 1, 25, 1))[:, :, :, torch.randperm(25)]
+    torch.testing.assert_close(graph(shuffled)[0], graph(states)[0])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (dict(sharpness=3, strength=1), "takes a strength"),
+        (dict(neighbours=3, threshold=0.1), "no neighbours"),
+        (dict(neighbours=25), "from 1 to 24"),
+    ],
+)
+def test_no_setting_of_the_state_is_ignored(settings, message):
+    with pytest.raises(UserError, match=message):
+        ActDynNeck(in_channels=8, **settings)
 
 
 @pytest.mark.parametrize("layers", [1, 4])

@@ -85,3 +85,29 @@ def test_the_caches_are_read_and_features_only_by_their_own_encoder():
     assert not features.missing() and not frames().missing(features.seconds).size
     again = encoder(frames().at(features.seconds)[:, None])
     np.testing.assert_allclose(features.read(), again, atol=1e-5)
+
+
+def student_config(**options):
+    vit = dict(pretrained=None, embed_dims=8, depth=1, num_heads=1, patch_size=8)
+    saved = {
+        "data": dict(name="custom", track="phase", root="data", split="split.json"),
+        "data.size": 32,
+        "data.num_frames": 4,
+        "data.clip_sampler": dict(window=1, stride_present=3),
+        "model.backbone": vit,
+        "model.neck": dict(num_clusters=4, head_channels=2),
+        "model.predictor.hidden_channels": 4,
+        "model.cls_head": dict(embed_dims=4, readout=dict(head_channels=2)),
+    }
+    return load_config(REPO / "configs/surgfutr/ts_cholect50.py", saved | options)
+
+
+def test_a_surgfutr_student_keeps_the_published_state_and_its_answers():
+    prediction = Predictor.from_checkpoint("surgfutr_ts.pth").predict("data/videos/case01.mp4")
+    then = [[0.24681, 0.10324, 0.31674, 0.33321], [0.28835, 0.22402, 0.28533, 0.20230]]
+    np.testing.assert_allclose(prediction.probabilities[7, :2], then, atol=2e-4)
+    scores = evaluate(student_config(), "surgfutr_ts.pth")
+    assert scores["state_change/mAP"] == pytest.approx(18.0663, abs=1e-3)
+    assert "state_change/priors_mAP" in scores
+    with pytest.raises(UserError, match=r"model\.neck\.strength=1\.0"):
+        evaluate(student_config(**{"model.published_state": False}), "surgfutr_ts.pth")

@@ -1,6 +1,6 @@
 """The VideoMAEv2 ViT, giving its tokens and how much attention each one draws."""
 
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mmsurg.errors import UserError
 from mmsurg.models.tokens import Tokens
 from mmsurg.models.weights import load_exactly, read_weight_file
-from mmsurg.ops import in_float32
+from mmsurg.ops.attention import saliency
 from mmsurg.ops.vit_blocks import in_groups, run_blocks
 
 
@@ -70,7 +70,10 @@ class SalientVideoViT(VisionTransformer):
         x = x.flatten(1, 3) + position_code(grid.numel(), self.embed_dims, x.device)
         rates = self.drop_rates if self.training else [0.0] * len(self.blocks)
         x, projected = run_blocks(self.blocks, x, rates)
-        return Tokens(x.unflatten(1, grid), _saliency(projected).unflatten(1, grid))
+        return Tokens(
+            x.unflatten(1, grid),
+            saliency(projected[:, :, 0], projected[:, :, 1]).unflatten(1, grid),
+        )
 
     def _embed_patches(self, clips: Tensor) -> Tensor:
         """[B, T, H, W, D]. One matrix product, which is faster than the equal convolution."""
@@ -90,16 +93,6 @@ class SalientVideoViT(VisionTransformer):
 @lru_cache(maxsize=8)
 def position_code(count: int, width: int, device: torch.device) -> Tensor:
     return get_sinusoid_encoding(count, width).to(device)
-
-
-@torch.no_grad()
-@in_float32
-def _saliency(projected: Tensor) -> Tensor:
-    """[B, N]: attention's mean over heads and maximum over queries, scaled to sum 1."""
-    queries, keys = projected[:, :, 0] * projected.shape[-1] ** -0.5, projected[:, :, 1]
-    heads = zip(queries.unbind(2), keys.unbind(2), strict=True)
-    total = reduce(Tensor.add_, ((query @ key.mT).softmax(-1) for query, key in heads))
-    return F.normalize(total.amax(1), p=1, dim=-1)
 
 
 def _backbone_weights(weights: dict[str, Tensor]) -> dict[str, Tensor]:

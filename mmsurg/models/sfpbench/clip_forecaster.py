@@ -12,7 +12,7 @@ from mmsurg.errors import UserError
 from mmsurg.models.interfaces import NORMALISATION, ClipHead, ClipRecognizer
 from mmsurg.models.parts import build_part
 from mmsurg.models.surgfutr.actdyn import ActDynNeck
-from mmsurg.models.surgfutr.sinkhorn import SinkhornStateNeck
+from mmsurg.models.surgfutr.sinkhorn import SinkhornStateNeck, centroid_statistics
 from mmsurg.models.tokens import Tokens, as_feature_map, as_tokens
 from mmsurg.models.weights import load_exactly
 
@@ -49,7 +49,7 @@ class ClipForecaster(ClipRecognizer):
         data_preprocessor: dict | None = None,
     ) -> None:
         super().__init__(data_preprocessor=data_preprocessor)
-        self.backbone = build_part(backbone, nn.Module, size=size)
+        self.backbone = build_part(backbone, nn.Module, size=size, num_frames=num_frames)
         self.eval()
         with torch.no_grad():
             tokens = as_tokens(self.backbone(torch.zeros(1, 3, num_frames, size, size)))
@@ -89,4 +89,7 @@ class ClipForecaster(ClipRecognizer):
         samples, features = self.samples_for(mode, data_samples, len(inputs)), self.features(inputs)
         if mode == "tensor":
             return self.cls_head(features)
-        return (self.cls_head.loss if mode == "loss" else self.cls_head.predict)(features, samples)
+        if mode == "predict":
+            return self.cls_head.predict(features, samples)
+        statistics = centroid_statistics(features[:, :, 0, :, 0].mT) if self.neck else {}
+        return self.cls_head.loss(features, samples) | statistics

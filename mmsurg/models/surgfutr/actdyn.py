@@ -2,14 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from mmaction.registry import MODELS
 from mmaction.utils import OptSampleList
 from torch import Tensor, nn
 
-from mmsurg.models.surgfutr.graph_attention import BatchedGATv2, edge_list
+from mmsurg.models.surgfutr.graph_attention import BatchedGATv2, GraphRule, edge_list
 from mmsurg.models.surgfutr.sinkhorn import SinkhornStateNeck
 from mmsurg.models.tokens import Tokens, as_feature_map
-from mmsurg.ops import centroid_adjacency, in_float32
+from mmsurg.ops import centred_cosines, in_float32
 
 
 class Forecast(NamedTuple):
@@ -22,7 +23,24 @@ class Forecast(NamedTuple):
 
 @MODELS.register_module()
 class ActDynNeck(SinkhornStateNeck):
-    """Gives the mean of the current and the predicted centroids, as [B, D, 1, K, 1]."""
+    """Predicts the next clip's centroids from the current ones (SurgFUTR, Eq. 8 and 10).
+
+    Unless the clustering is the published one, the transition's logits have two more terms: how
+    alike two centroids are, and a bias for each pair of slots. GATv2 alone can tell neither.
+
+    Args:
+        in_channels: The width of the tokens. The recognizer fills it in.
+        num_layers: GATv2 layers over the centroid graph.
+        heads: Attention heads in each layer.
+        head_channels: The width of each head.
+        alpha: The weight of the current centroids in Eq. 10.
+        neighbours: As in `GraphRule`, and so are `temperature` and `threshold`.
+        clustering: The arguments of `SinkhornStateNeck`.
+
+    Shape:
+        Input: `Tokens`, or a feature map (B, D, T, H, W). Output: the mean of the current and the
+        predicted centroids (B, D, 1, K, 1).
+    """
 
     def __init__(
         self,
@@ -32,25 +50,30 @@ class ActDynNeck(SinkhornStateNeck):
         heads: int = 4,
         head_channels: int = 64,
         alpha: float = 1.0,
-        temperature: float = 0.05,
-        threshold: float = 0.02,
+        neighbours: int | None = None,
+        temperature: float | None = None,
+        threshold: float | None = None,
         **clustering: Any,
     ) -> None:
         super().__init__(**clustering)
-        self.alpha, self.temperature, self.threshold = alpha, temperature, threshold
+        count, self.alpha = self.num_clusters, alpha
+        self.graph = GraphRule(count, neighbours, temperature, threshold)
         widths = [in_channels] + [heads * head_channels] * num_layers
         self.layers = nn.ModuleList(BatchedGATv2(w, heads, head_channels) for w in widths[:-1])
-        self.to_transition = nn.Linear(widths[-1], self.num_clusters)
+        self.to_transition = nn.Linear(widths[-1], count)
+        if self.strength is None:
+            self.similarity_weight = nn.Parameter(torch.tensor(2.0))
+            self.slot_bias = nn.Parameter(torch.zeros(count, count))
 
     @in_float32
     def forecast(self, centroids: Tensor) -> Forecast:
-        edges = edge_list(
-            centroid_adjacency(centroids, temperature=self.temperature, threshold=self.threshold)
-        )
-        nodes = centroids
+        nodes, edges = centroids, edge_list(self.graph(centroids))
         for layer in self.layers:
             nodes = layer(nodes, edges).relu()
-        transition = self.to_transition(nodes).softmax(-1)
+        logits = self.to_transition(nodes)
+        if self.strength is None:
+            logits = logits + self.similarity_weight * centred_cosines(centroids) + self.slot_bias
+        transition = logits.softmax(-1)
         # Without the division, Eq. 11 would compare a doubled state with a plain one.
         future = (transition @ centroids + self.alpha * centroids) / (1 + self.alpha)
         return Forecast(transition, future, as_feature_map((centroids + future)[:, None] / 2))

@@ -58,7 +58,7 @@ class StateChangeRecognizer(ClipRecognizer):
     ) -> None:
         super().__init__(data_preprocessor=data_preprocessor)
         self.loss_weights = LossWeights(self.default_loss_weights, loss_weights, learn_loss_weights)
-        self.backbone = build_part(backbone, nn.Module, size=size)
+        self.backbone = build_part(backbone, nn.Module, size=size, num_frames=num_frames)
         self.eval()
         clips = torch.zeros(1, 1 + self.predicts_from_future, 3, num_frames, size, size)
         with torch.no_grad():

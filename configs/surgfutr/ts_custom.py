@@ -1,0 +1,30 @@
+_base_ = "s_custom.py"
+
+model = dict(
+    type="SurgFUTRStudent",
+    neck=dict(type="ActDynNeck"),
+    predictor=dict(type="GRUFeaturePredictor", hidden_channels=256),
+    # The student has one state. This is for the teacher, which is handed these settings.
+    cls_head=dict(readout=dict(average=False)),
+)
+
+stages = dict(
+    teacher=dict(
+        config="{{fileDirname}}/teacher_custom.py",
+        hand_down=[
+            "data",
+            "train_dataloader.dataset",
+            "val_dataloader.dataset",
+            "test_dataloader.dataset",
+            "model.backbone",
+            "model.data_preprocessor",
+            "model.neck.num_clusters",
+            "model.cls_head",
+            "randomness",
+        ],
+        # The teacher's other settings, such as options.train_cfg.max_epochs.
+        options=dict(),
+        # A path here replaces the stage.
+        checkpoint=None,
+    )
+)
