@@ -5,44 +5,15 @@ It trains a teacher and a student twice: with the phantom's cues, and with them 
 
 import argparse
 from pathlib import Path
-from typing import cast
 
-import torch
-
-from mmsurg.demo.surgfutr import STUDENT, TABLE, TEACHER, PhantomRun, train_on_phantom
-from mmsurg.engine import Checkpoint, open_dataset
-from mmsurg.models import SurgFUTRStudent
+from mmsurg.benchmark.transitions import transition_distances
+from mmsurg.demo.surgfutr import STUDENT, TABLE, TEACHER, train_on_phantom
 
 PHANTOM = {"videos": 50, "seconds": 1200, "height": 72, "mp4": False}
 TEACHER_EPOCHS, STUDENT_EPOCHS = 8, 6
 REQUIRED_GAIN = 1.5
 # Without cues the student should do no better than the table, give or take chance.
 CHANCE_GAIN = 1.1
-
-
-@torch.no_grad()
-def transition_distances(run: PhantomRun) -> dict[str, dict[str, float]]:
-    """How far ActDyn's matrices, and uniform ones, are from the teacher's on the test clips."""
-    student = cast(SurgFUTRStudent, Checkpoint.read(run.student).build_model())
-    student.load_stage(Checkpoint.read(run.teacher).build_model())
-    clips = open_dataset(run.cfg, "test", future=True)
-    clips.full_init()
-    rows = []
-    for indices in torch.arange(len(clips)).split(64):
-        batch = {"inputs": [clips[index]["inputs"] for index in indices.tolist()]}
-        inputs = student.data_preprocessor(batch | {"data_samples": None})["inputs"]
-        state = student.neck.encode(student.backbone(inputs[:, 0]))
-        targets, forecast = student.teacher_targets(inputs), student.neck.forecast(state.centroids)
-        rows.append((forecast.transition, targets.transition, targets.centroids))
-    predicted, target, centroids = map(torch.cat, zip(*rows, strict=True))
-    guesses = {"ActDyn": predicted, "uniform": torch.full_like(target, 1 / target.shape[-1])}
-    is_used = target.sum(-1) > 0
-    return {
-        "EMD": {name: student.emd(q, target, centroids).item() for name, q in guesses.items()},
-        "L1": {
-            name: (q - target).abs().sum(-1)[is_used].mean().item() for name, q in guesses.items()
-        },
-    }
 
 
 def main() -> int:
@@ -69,11 +40,11 @@ def main() -> int:
                 checks[f"{name}: the teacher's {score} is higher still"] = teacher > student
             else:
                 checks[f"{gain}, at most {CHANCE_GAIN}x"] = student <= CHANCE_GAIN * table
-        for measure, found in transition_distances(run).items() if cues else ():
-            figures = f"{found['ActDyn']:.3f} against {found['uniform']:.3f}"
-            checks[f"{name}: ActDyn beats uniform in {measure}, {figures}"] = (
-                found["ActDyn"] < found["uniform"]
-            )
+        if cues:
+            for measure, found in transition_distances(run.cfg, run.student, run.teacher).items():
+                ours, uniform = found["ActDyn"].mean(), found["uniform"].mean()
+                claim = f"{name}: ActDyn beats uniform in {measure}"
+                checks[f"{claim}, {ours:.3f} against {uniform:.3f}"] = ours < uniform
     for claim, holds in checks.items():
         print("pass" if holds else "FAIL", claim)
     return 0 if all(checks.values()) else 1
