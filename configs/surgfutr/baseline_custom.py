@@ -24,7 +24,10 @@ model = dict(
         adapter_channels=128,
     ),
     cls_head=dict(
-        type="StateChangeHead", embed_dims=128, readout=dict(type="PooledSteps", pooling="max")
+        type="StateChangeHead",
+        embed_dims=128,
+        balance_states=False,
+        readout=dict(type="PooledSteps", pooling="max"),
     ),
     data_preprocessor=dict(type="ActionDataPreprocessor", format_shape="NCTHW"),
 )
@@ -32,7 +35,7 @@ model = dict(
 train_dataloader = dict(
     dataset=dict(pipeline=[dict(type="LoadClipFrames"), dict(type="PackClips")])
 )
-train_cfg = dict(max_epochs=2)
+train_cfg = dict(max_epochs=1)
 optim_wrapper = dict(
     optimizer=dict(lr=5e-4), paramwise_cfg=dict(custom_keys={"backbone.adapter": dict(lr_mult=6)})
 )

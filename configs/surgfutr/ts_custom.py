@@ -3,6 +3,7 @@ _base_ = "s_custom.py"
 model = dict(
     type="SurgFUTRStudent",
     neck=dict(type="ActDynNeck"),
+    start_from_teacher=True,
     predictor=dict(type="GRUFeaturePredictor", hidden_channels=256),
     # The student has one state. This is for the teacher, which is handed these settings.
     cls_head=dict(readout=dict(average=False)),

@@ -28,7 +28,7 @@ FORMAT_VERSION = 3
 # These shape training and not predictions, so a config may differ from a checkpoint in them.
 _TRAINING_ONLY = {
     *("loss_weights", "drop_path_rate", "ema_momentum", "top_k", "distill_temperature"),
-    *("with_cp", "freeze_backbone", "dropout"),
+    *("with_cp", "freeze_backbone", "dropout", "start_from_teacher", "balance_states"),
 }
 _SET_IN_DATA = {"num_frames", "size"}
 

@@ -106,6 +106,8 @@ def load_stage(cfg: Config, model: nn.Module, name: str, stage: Checkpoint, data
     leave_out_seen(record, stage.path.name, data.values())
     try:
         model.load_stage(trained, saw_video="video" in record["sampling"])
+        if not cfg.get("load_from"):
+            model.init_from_stage(trained)
     except UserError as error:
         raise UserError(
             f"{stage.path} does not fit as the {name}: {str(error).split('. ')[0]}. Give this "

@@ -151,6 +151,9 @@ class Recognizer(BaseModel, TrainingCallbacks):
         """Take what is needed from a stage's model, or raise a UserError that says why not."""
         raise UserError(f"a {type(self).__name__} uses no stage")
 
+    def init_from_stage(self, stage: nn.Module) -> None:
+        """After `load_stage`, unless the run starts from a checkpoint of its own."""
+
     @staticmethod
     def samples_for(mode: str, data_samples: OptSampleList, count: int) -> SampleList:
         if mode not in ("tensor", "predict", "loss"):

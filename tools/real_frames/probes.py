@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -33,7 +33,7 @@ class Probes:
 
     def __init__(self, cfg: Config) -> None:
         with DefaultScope.overwrite_default_scope("mmaction"):
-            self.model: Any = build_model(resolve(cfg)).eval()
+            self.model = cast(Any, build_model(resolve(cfg)).eval())
         self.model.init_weights()
         self._features: dict[tuple[str, int], dict[str, Tensor]] = {}
 

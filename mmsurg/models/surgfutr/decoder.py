@@ -26,7 +26,19 @@ class Decoded(NamedTuple):
 
 @MODELS.register_module()
 class StateChangeHead(ClipHead):
-    """Reads a feature map of shape [B, *in_shape], which mmsurg's recognizers fill in."""
+    """SurgFUTR's decoder, with its loss (Eq. 7).
+
+    Args:
+        in_shape: That of one clip's feature map. mmsurg's recognizers fill it in.
+        num_classes: The classes of the track.
+        readout: The settings of `PooledSteps` or `StateGraph`.
+        embed_dims: The width of each class's embedding.
+        balance_states: Weigh each state by the inverse of its share in the training targets. The
+            probabilities then overstate how likely a change is.
+
+    Shape:
+        Input: (B, *in_shape). Output: logits (B, num_classes, 4).
+    """
 
     state_weights: Tensor
 
@@ -37,9 +49,10 @@ class StateChangeHead(ClipHead):
         num_classes: int,
         readout: Mapping[str, Any],
         embed_dims: int = 128,
+        balance_states: bool = True,
     ) -> None:
         super().__init__()
-        self.num_classes = num_classes
+        self.num_classes, self.balance_states = num_classes, balance_states
         self.readout = MODELS.build(dict(readout, in_shape=in_shape))
         self.embed = nn.Linear(self.readout.out_channels, num_classes * embed_dims)
         self.norm = nn.LayerNorm(embed_dims)
@@ -47,7 +60,8 @@ class StateChangeHead(ClipHead):
         self.register_buffer("state_weights", torch.ones(len(STATES)), persistent=False)
 
     def before_training(self, dataset: SurgeryDataset) -> None:
-        """Weigh each state by the inverse of its share in the training targets."""
+        if not self.balance_states:
+            return
         counts = torch.from_numpy(dataset.targets).flatten().bincount(minlength=len(STATES))
         self.state_weights.copy_((counts.sum() / (len(STATES) * counts)).where(counts > 0, 0))
 

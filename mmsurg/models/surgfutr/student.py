@@ -15,6 +15,7 @@ from mmsurg.models.surgfutr.decoder import Decoded
 from mmsurg.models.surgfutr.recognizer import Scalars, StateChangeRecognizer
 from mmsurg.models.surgfutr.teacher import SurgFUTRTeacher
 from mmsurg.models.surgfutr.transition_emd import TransitionEMDLoss
+from mmsurg.models.weights import load_exactly
 from mmsurg.ops import transition_matrix
 from mmsurg.ops.precision import autocast_dtype, cast_linear_weights
 
@@ -35,6 +36,8 @@ class SurgFUTRStudent(StateChangeRecognizer):
     Args:
         top_k: The future patches that each current one is matched to (Algorithm 1).
         distill_temperature: The softmax temperature of Eq. 14.
+        start_from_teacher: Begin with the teacher's backbone and state graph, so that the two
+            models' centroids can be compared from the first step. The paper's student does not.
         settings: Those of `StateChangeRecognizer`.
     """
 
@@ -50,10 +53,16 @@ class SurgFUTRStudent(StateChangeRecognizer):
     }
 
     def __init__(
-        self, *, top_k: int = 3, distill_temperature: float = 0.3, **settings: Any
+        self,
+        *,
+        top_k: int = 3,
+        distill_temperature: float = 0.3,
+        start_from_teacher: bool = False,
+        **settings: Any,
     ) -> None:
         super().__init__(**settings)
         self.top_k, self.distill_temperature = top_k, distill_temperature
+        self.start_from_teacher = start_from_teacher
         self.emd = TransitionEMDLoss()
         # In a list, the teacher stays out of the checkpoint, the optimizer, DDP and train().
         self._teacher: list[SurgFUTRTeacher] = []
@@ -66,6 +75,13 @@ class SurgFUTRStudent(StateChangeRecognizer):
             raise UserError(f"it has {'; '.join(unequal)}")
         device = next(self.parameters()).device
         self._teacher = [stage.to(device).eval().requires_grad_(False)]
+
+    def init_from_stage(self, stage: nn.Module) -> None:
+        if not self.start_from_teacher:
+            return
+        for part in ("backbone", "cls_head.readout"):
+            weights = stage.get_submodule(part).state_dict()
+            load_exactly(self.get_submodule(part), weights, f"its {part}")
 
     @torch.no_grad()
     def teacher_targets(self, inputs: Tensor) -> TeacherTargets:
