@@ -1,8 +1,9 @@
 PYTHON ?= python3
+CHOLEC80 ?= data/cholec80
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: install demo test lint learning-check sfpbench-check benchmark
+.PHONY: install demo test lint learning-check real-frames-check sfpbench-check benchmark
 
 install: .venv/installed
 
@@ -31,6 +32,9 @@ test: lint
 
 learning-check: install
 	$(BIN)/python tools/check_learning.py
+
+real-frames-check: install
+	$(BIN)/python tools/check_real_frames.py $(CHOLEC80)
 
 sfpbench-check: install
 	$(BIN)/python tools/check_sfpbench.py

@@ -4,9 +4,16 @@ model = dict(
     type="SurgFUTRStudent",
     neck=dict(type="ActDynNeck"),
     start_from_teacher=True,
+    transition_entropy=0.3,
     predictor=dict(type="GRUFeaturePredictor", hidden_channels=256),
     # The student has one state. This is for the teacher, which is handed these settings.
     cls_head=dict(readout=dict(average=False)),
+)
+# These two are logits, and have further to go than a layer's weights.
+optim_wrapper = dict(
+    paramwise_cfg=dict(
+        custom_keys={"neck.slot_bias": dict(lr_mult=30), "neck.similarity_weight": dict(lr_mult=30)}
+    )
 )
 
 stages = dict(

@@ -5,16 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from mmsurg import Predictor
 from mmsurg.apis import evaluate, load_config, train
 from mmsurg.benchmark.cells import Benchmark
+from mmsurg.checkpoints import RunFolder
 from mmsurg.config import resolve
 from mmsurg.engine import Checkpoint, open_dataset
 from mmsurg.evaluation import Results, state_change_scores
 from mmsurg.models.surgfutr.published import has_published_state
 from mmsurg.phantom import write_phantom
-from tests.helpers import REPO, custom_config, tiny_config
+from tests.helpers import REPO, custom_config, tiny_config, weights
 
 SPARSE = {"data.clip_sampler.train_stride": None, "data.clip_sampler.train_repeats": 1}
 
@@ -51,6 +53,17 @@ def test_the_recipe_learns_a_multi_label_track(phantom):
     cfg = custom_config(phantom, "s", options | {"train_cfg.val_interval": 12})
     scores = evaluate(cfg, train(cfg))
     assert scores["state_change/mAP"] > scores["state_change/priors_mAP"] + 20
+
+
+def test_the_student_starts_from_its_teacher_unless_it_has_weights_of_its_own(clinic):
+    still = {"optim_wrapper.optimizer.lr": 0.0, **SPARSE}
+    copied = train(custom_config(clinic, "ts", still | {"work_dir": "copied"}))
+    teacher = RunFolder(copied.parent).stage_paths()["teacher"]
+    trained = train(custom_config(clinic, "ts", SPARSE | {"work_dir": "trained"}))
+    kept = train(custom_config(clinic, "ts", still | {"load_from": str(trained)}))
+    for name in ("backbone.adapter.linear.weight", "cls_head.readout.project.weight"):
+        found = [weights(file)[name] for file in (copied, teacher, kept, trained)]
+        assert torch.equal(*found[:2]) and torch.equal(*found[2:]) and not torch.equal(*found[1:3])
 
 
 def test_only_training_gets_the_added_clips(clinic):

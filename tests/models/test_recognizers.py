@@ -1,5 +1,8 @@
+import copy
+
 import pytest
 import torch
+import torch.nn.functional as F
 from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
 
@@ -128,6 +131,18 @@ def test_the_students_losses_are_equations_11_to_14():
     }
     losses = student(clips, samples, mode="loss")
     torch.testing.assert_close({name: losses[name] for name in expected}, expected)
+
+
+def test_the_rows_cross_entropy_is_added_to_equation_9():
+    plain, (clips, samples) = build("ts").eval(), batch()
+    student = copy.deepcopy(plain)
+    student.transition_entropy = 0.5
+    added = [m(clips, samples, mode="loss")["loss_transition"] for m in (student, plain)]
+    target = plain.teacher_targets(clips).transition
+    predicted = plain.neck.forecast(plain.neck.encode(plain.backbone(clips[:, 0])).centroids)
+    is_used = target.sum(-1) > 0
+    expected = F.cross_entropy(predicted.transition.log()[is_used], target[is_used])
+    torch.testing.assert_close(added[0] - added[1], 0.5 * expected)
 
 
 def test_the_teacher_is_frozen_and_no_part_of_the_student():

@@ -17,6 +17,7 @@ from mmsurg.models.surgfutr.teacher import SurgFUTRTeacher
 from mmsurg.models.surgfutr.transition_emd import TransitionEMDLoss
 from mmsurg.models.weights import load_exactly
 from mmsurg.ops import transition_matrix
+from mmsurg.ops.losses import weighted_mean
 from mmsurg.ops.precision import autocast_dtype, cast_linear_weights
 
 
@@ -36,6 +37,8 @@ class SurgFUTRStudent(StateChangeRecognizer):
     Args:
         top_k: The future patches that each current one is matched to (Algorithm 1).
         distill_temperature: The softmax temperature of Eq. 14.
+        transition_entropy: The weight of the rows' cross-entropy, which is added to Eq. 9. The EMD
+            alone does not care which of two like centroids a row names.
         start_from_teacher: Begin with the teacher's backbone and state graph, so that the two
             models' centroids can be compared from the first step. The paper's student does not.
         settings: Those of `StateChangeRecognizer`.
@@ -57,12 +60,13 @@ class SurgFUTRStudent(StateChangeRecognizer):
         *,
         top_k: int = 3,
         distill_temperature: float = 0.3,
+        transition_entropy: float = 0.0,
         start_from_teacher: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
         self.top_k, self.distill_temperature = top_k, distill_temperature
-        self.start_from_teacher = start_from_teacher
+        self.transition_entropy, self.start_from_teacher = transition_entropy, start_from_teacher
         self.emd = TransitionEMDLoss()
         # In a list, the teacher stays out of the checkpoint, the optimizer, DDP and train().
         self._teacher: list[SurgFUTRTeacher] = []
@@ -110,9 +114,14 @@ class SurgFUTRStudent(StateChangeRecognizer):
         softened = [
             (d.logits / self.distill_temperature).softmax(-1) for d in (decoded, target.decoded)
         ]
+        transition = self.emd(forecast.transition, target.transition, target.centroids)
+        if self.transition_entropy:
+            rows = -(target.transition * forecast.transition.clamp_min(1e-12).log()).sum(-1)
+            entropy = weighted_mean(rows, target.transition.sum(-1) > 0)
+            transition = transition + self.transition_entropy * entropy
         terms = {
             "state_change": self.cls_head.cross_entropy(decoded.logits, samples),
-            "transition": self.emd(forecast.transition, target.transition, target.centroids),
+            "transition": transition,
             "centroids": F.smooth_l1_loss(forecast.future, target.centroids),
             "features": F.smooth_l1_loss(self.predictor(state.tokens.pooled_steps()), target.steps),
             "distill_embedding": F.l1_loss(decoded.embedding, target.decoded.embedding),
