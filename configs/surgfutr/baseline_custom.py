@@ -37,5 +37,12 @@ train_dataloader = dict(
 )
 train_cfg = dict(max_epochs=1)
 optim_wrapper = dict(
-    optimizer=dict(lr=5e-4), paramwise_cfg=dict(custom_keys={"backbone.adapter": dict(lr_mult=6)})
+    optimizer=dict(lr=5e-4),
+    paramwise_cfg=dict(
+        custom_keys={
+            "backbone.adapter": dict(lr_mult=6),
+            # For model.backbone.frozen=False.
+            "backbone.model": dict(lr_mult=0.02),
+        }
+    ),
 )

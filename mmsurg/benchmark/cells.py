@@ -15,6 +15,7 @@ from mmsurg.config.model import choose_state
 from mmsurg.config.stages import stage_config, stages_of
 from mmsurg.dotted import flatten, lookup
 from mmsurg.errors import UserError, listing
+from mmsurg.models.surgfutr.published import has_state
 from mmsurg.sources import SOURCES, open_source, source_class
 from mmsurg.sources.layout import child
 from mmsurg.tasks import ClipTask
@@ -153,6 +154,8 @@ class Benchmark:
             if not (forecaster := _forecaster(method, clips, options | own)):
                 return None
             cfg = about = forecaster
+            if self.protocol == "published" and has_state(cfg.model):
+                cfg.model.setdefault("published_state", True)
             title = "Forecaster" if method == FORECASTER else stem
         else:
             options |= {"method": method, "data.protocol": self.protocol}

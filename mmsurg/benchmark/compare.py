@@ -27,14 +27,11 @@ def compare(runs: Sequence[str | Path]) -> Table:
                 "on one task, dataset and protocol."
             )
     aligned = align(found)
-    drawn, columns = draw_scores(aligned), first.task.score_columns()
+    blind = {f"{name} (blind)": [row] for name, row in aligned[base][0].blind().items()}
+    drawn, columns = draw_scores(blind | aligned), first.task.score_columns()
     videos = {*np.unique(aligned[base][0].video)}
-    blind = draw_scores({f"{n} (blind)": [row] for n, row in aligned[base][0].blind().items()})
-    rows = {
-        name: {c: summary(scores[c], len(videos)) for c in columns}
-        for name, scores in (blind | drawn).items()
-    }
-    for name in list(drawn)[1:]:
+    rows = {name: {c: summary(drawn[name][c], len(videos)) for c in columns} for name in drawn}
+    for name in list(aligned)[1:]:
         rows[f"{name} minus {base}"] = {
             c: difference(drawn[name][c], drawn[base][c], len(videos)) for c in columns
         }

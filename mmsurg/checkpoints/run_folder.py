@@ -52,6 +52,14 @@ class RunFolder:
         paths = {k: os.path.relpath(v.resolve(), self.path.resolve()) for k, v in stages.items()}
         write_json(self.path / "stages.json", {"format": FORMAT_VERSION, "stages": paths})
 
+    def problems(self) -> list[str]:
+        """The warnings with which the run ended."""
+        file = self.path / "problems.json"
+        return read_json(file)["problems"] if file.is_file() else []
+
+    def set_problems(self, problems: list[str]) -> None:
+        write_json(self.path / "problems.json", {"format": FORMAT_VERSION, "problems": problems})
+
     def mark_finished(self, key: str, result: Path) -> None:
         marker = {"key": key, "result": result.name, "sha256": file_digest(result)}
         write_json(self.path / "finished.json", {"format": FORMAT_VERSION, **marker})
@@ -85,6 +93,7 @@ class RunFolder:
             "last_checkpoint",
             "finished.json",
             "stages.json",
+            "problems.json",
         )
         files = [file for name in names for file in self.path.glob(name)]
         if not any(file.suffix == ".pth" for file in files):

@@ -31,10 +31,19 @@ def encoder_preprocessing(model: Mapping[str, Any]) -> Preprocessing:
 
 def choose_state(cfg: Config) -> None:
     """Set `model.published_state` where something asks for it, so that the stages follow."""
-    if lookup(cfg, "model.published_state") is not None:
-        require_type("model.published_state", cfg.model.published_state, bool)
-    elif has_published_state(cfg.model) or lookup(cfg, "data.protocol") == "published":
+    chosen = lookup(cfg, "model.published_state")
+    require_type("model.published_state", chosen, bool | None)
+    if chosen is False and has_published_state(cfg.model):
+        raise UserError(
+            "model.published_state is False, but the neck's strength selects the published state. "
+            f"Remove strength, temperature and threshold from {cfg.filename} and its options."
+        )
+    if chosen is not None:
+        return
+    if has_published_state(cfg.model) or lookup(cfg, "data.protocol") == "published":
         cfg.model.published_state = True
+    elif cfg.get("load_from") and has_state(cfg.model) and (record := _trained_before(cfg)):
+        cfg.model.published_state = has_published_state(record["model"])
 
 
 def resolve_model(cfg: Config) -> None:
@@ -67,7 +76,7 @@ def resolve_model(cfg: Config) -> None:
     # The stage has been handed these weights, and its result takes their place.
     if model.pop("from_stage", False) and cfg.stages and lookup(model, "backbone.pretrained"):
         model.backbone.pretrained = None
-    # Unless the config says otherwise, trained weights keep the state that they were trained with.
+    # Unless the config has chosen, the model takes the state of its stage.
     published = model.pop("published_state", None)
     if published is None and has_state(model):
         published = has_published_state((_trained_before(cfg) or {}).get("model", {}))
@@ -88,7 +97,7 @@ def resolve_model(cfg: Config) -> None:
 
 def _trained_before(cfg: Config) -> Mapping[str, Any] | None:
     """The record, or the config, of the whole model that the run starts from."""
-    stage: Mapping[str, Any] = next(iter(cfg.stages.values()), {})
+    stage: Mapping[str, Any] = {} if cfg.get("load_from") else next(iter(cfg.stages.values()), {})
     if trained := cfg.get("load_from") or stage.get("checkpoint"):
         return on_main(lambda: read_record(trained))
     return stage.get("config")

@@ -12,6 +12,7 @@ from mmsurg.config.methods import with_method
 from mmsurg.config.validation import require_type
 from mmsurg.dotted import MISSING, flatten, lookup
 from mmsurg.errors import UserError, listing
+from mmsurg.models.surgfutr.published import has_published_state
 from mmsurg.sources.layout import child
 
 _STAGE_KEYS: dict[str, Any] = {"config": str, "checkpoint": str | None, "options": Mapping | None}
@@ -58,6 +59,9 @@ def stage_config(cfg: Config, name: str) -> Config:
     if not (file := Path(stage.get("config") or "")).is_file():
         raise UserError(f"stages.{name} has no config file {file}. Give one, or drop the stage.")
     result, options = with_method(read_config(file)), dict(flatten(stage.get("options") or {}))
+    # Before a neck that is handed down replaces the one that says so.
+    if has_published_state(result.get("model") or {}):
+        result.model.published_state = True
     _hand_down(
         cfg, result, [*_LAUNCH_SETTINGS, "model.published_state", *stage.get("hand_down", ())]
     )

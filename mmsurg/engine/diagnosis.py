@@ -1,9 +1,12 @@
 """What a finished run says of itself if it has not learned."""
 
+import logging
 import sys
 
 from mmengine.dist import is_main_process
+from mmengine.logging import print_log
 
+from mmsurg.checkpoints import RunFolder
 from mmsurg.engine.hooks import SafeCheckpointHook
 from mmsurg.engine.logs import is_quiet
 from mmsurg.engine.runner import PreparedRunner
@@ -13,8 +16,8 @@ from mmsurg.tasks import Task
 _LAST_STEPS = 20
 
 
-def report_problems(runner: PreparedRunner, task: Task) -> None:
-    """Warn of each problem that the task or a part of the model finds in the run's log."""
+def find_problems(runner: PreparedRunner, task: Task) -> list[str]:
+    """What the task, and each part of the model, find wrong in the run's log."""
     scalars = runner.message_hub.log_scalars
     training = {
         name.removeprefix("train/"): float(values.mean(_LAST_STEPS))
@@ -32,8 +35,19 @@ def report_problems(runner: PreparedRunner, task: Task) -> None:
 
     parts = (part for part in runner.bare_model.modules() if isinstance(part, TrainingCallbacks))
     problems = [problem for part in parts for problem in part.diagnose(training)]
-    problems += task.diagnose({k.rpartition("/")[2]: v for k, v in validation.items()})
-    for problem in problems:
-        runner.logger.warning(problem)
-        if is_quiet.get() and is_main_process():
-            print(f"{runner.work_dir}: {problem}", file=sys.stderr)
+    return problems + task.diagnose({k.rpartition("/")[2]: v for k, v in validation.items()})
+
+
+def report_problems(folder: RunFolder) -> None:
+    """Warn of those of a finished run and of its stages, even where the log is hidden."""
+    if not is_main_process():
+        return
+    problems = [
+        f"Stage {name}: {problem}"
+        for name, checkpoint in folder.stage_paths().items()
+        for problem in RunFolder(checkpoint.parent).problems()
+    ]
+    for problem in problems + folder.problems():
+        print_log(problem, "current", logging.WARNING)
+        if is_quiet.get():
+            print(f"{folder.path}: {problem}", file=sys.stderr)

@@ -104,8 +104,10 @@ def load_stage(cfg: Config, model: nn.Module, name: str, stage: Checkpoint, data
     stage.require_model(cfg.model, only=model.stage_settings)
     trained, record = stage.build_model(), stage.require_record()
     leave_out_seen(record, stage.path.name, data.values())
+    # With data.one_frame_a_second, it saw even videos as images.
+    saw_video = any(offset % 1 for offset in lookup(record, "sampling.video.offsets", ()))
     try:
-        model.load_stage(trained, saw_video="video" in record["sampling"])
+        model.load_stage(trained, saw_video=saw_video)
         if not cfg.get("load_from"):
             model.init_from_stage(trained)
     except UserError as error:

@@ -54,7 +54,8 @@ class Source(ABC):
     def track_classes(self, track: str) -> list[str]:
         if track not in self.classes:
             raise UserError(
-                f"{self.name} has no track {track!r}. Use one of: {listing(self.classes)}."
+                f"{self.name} has no track {track!r}. Set data.track to one of: "
+                f"{listing(self.classes)}."
             )
         return list(self.classes[track])
 

@@ -17,7 +17,7 @@ from mmsurg.config.identity import DataDigests
 from mmsurg.config.resolving import work_dir_of
 from mmsurg.distributed.ranks import holding, join_ranks, on_main
 from mmsurg.engine import resuming, setup
-from mmsurg.engine.diagnosis import report_problems
+from mmsurg.engine.diagnosis import find_problems, report_problems
 from mmsurg.engine.logs import RunLog, nested_run
 from mmsurg.engine.runner import PreparedRunner
 from mmsurg.engine.summary import summarise
@@ -51,10 +51,14 @@ class Trainer:
             cfg = resolve(resuming.as_resumed(cfg, resumed) if resumed else cfg)
             runner, key = self._prepare(cfg, folder, RunLog(cfg, also_to), resumed)
             runner.train()
+            # A finished run that is resumed takes no step, and keeps what it found before.
+            if "train/loss" in runner.message_hub.log_scalars:
+                problems = find_problems(runner, runner.train_dataloader.dataset.task)
+                on_main(lambda: folder.set_problems(problems))
             if result := on_main(folder.chosen):
                 on_main(lambda: folder.mark_finished(key, result))
                 runner.logger.info(f"Training finished. The checkpoint to use is {result}")
-            report_problems(runner, runner.train_dataloader.dataset.task)
+            report_problems(folder)
         return runner
 
     def _prepare(
@@ -130,6 +134,7 @@ class Trainer:
                 if is_forced or not (result := on_main(lambda: _finished(cfg, folder, key))):
                     return self._train_in(folder, title, cfg, key, also_to)
         print_log(f"{title}: reusing the finished {result}.", "current")
+        report_problems(folder)
         return result
 
     def _train_in(

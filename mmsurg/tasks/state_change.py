@@ -50,7 +50,7 @@ class StateChangeTask(ClipTask):
         if score is None or priors is None or score > _CHANCE_GAIN * priors:
             return []
         return [
-            f"The model does not clearly beat the class priors: its best validation mAP is "
+            f"The model does not clearly beat the class priors: its validation mAP is "
             f"{score:.1f}, and theirs is {priors:.1f}. Make sure that the labels fit the pictures "
             "(mmsurg check --preview). With few videos, keep a pretrained backbone frozen, as "
             "configs/surgfutr/*_custom.py do. Otherwise lower the backbone's learning rate, train "

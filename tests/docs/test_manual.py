@@ -27,6 +27,8 @@ SHRINK = {
     f"model['cls_head'].update({TINY_HEAD})",
     "models/videomaev2_small": f"model['backbone'].update({TINY_VIT})",
     "methods/dino": "model['backbone'].update(model_name='test_resnet', pretrained=None)",
+    "../surgfutr/baseline_custom": "model['backbone'].update(model_name='test_vit', "
+    "pretrained=None)",
     "datasets/clips": "data['size'] = 32",
     "datasets/phase_features": "data['size'] = 32",
     "schedules/adam_20e": "train_cfg['max_epochs'] = 1",
@@ -49,6 +51,7 @@ RUN_ELSEWHERE = re.compile(
 DATASETS = {
     "forecaster": ["multibypass140"],
     "custom": ["custom"],
+    "surgfutr": ["custom"],
     "data": ["cholect50", "autolaparo"],
     "sfpbench": ["cholect50"],
     "training": ["cholect50"],

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from mmsurg import Predictor
-from mmsurg.apis import evaluate, load_config, train
+from mmsurg import Predictor, UserError
+from mmsurg.apis import copy_configs, evaluate, load_config, train
 from mmsurg.benchmark.cells import Benchmark
 from mmsurg.checkpoints import RunFolder
 from mmsurg.config import resolve
@@ -16,7 +16,7 @@ from mmsurg.engine import Checkpoint, open_dataset
 from mmsurg.evaluation import Results, state_change_scores
 from mmsurg.models.surgfutr.published import has_published_state
 from mmsurg.phantom import write_phantom
-from tests.helpers import REPO, custom_config, tiny_config, weights
+from tests.helpers import REPO, TINY_HEAD, custom_config, tiny_config, weights
 
 SPARSE = {"data.clip_sampler.train_stride": None, "data.clip_sampler.train_repeats": 1}
 
@@ -33,6 +33,7 @@ def test_the_recipe_trains_tests_and_predicts_on_a_single_label_track(clinic, me
     cfg = custom_config(clinic, method, {"test_evaluator.out_dir": "out", **SPARSE})
     cfg.optim_wrapper.dtype = "float32"
     scores = evaluate(cfg, checkpoint := train(cfg))
+    assert "requires_grad" not in next(checkpoint.parent.glob("*/*.log")).read_text()
     tested = Results.read(Path("out/results.npz"))
     assert tested.prediction.shape[1:] == (len(tested.task.classes), 4)
 
@@ -116,6 +117,53 @@ def test_a_failed_run_ends_by_saying_what_went_wrong(phantom, published, capsys)
         assert ("The state has collapsed" in ending) == published
         assert ("graph is nearly complete" in ending) == published
     assert has_published_state(Checkpoint.read(checkpoint).record["model"]) == published
+
+
+def test_warnings_are_repeated_for_a_reused_stage_and_a_resumed_run(phantom, capsys):
+    options = {"model.cls_head.embed_dims": 1}
+    for more in ({}, {"resume": True}, {"work_dir": "again"}):
+        train(tiny_config(phantom, "ts", options | more), quiet=True)
+        *_, of_stage, own = capsys.readouterr().err.splitlines()
+        assert "Stage teacher: The model does not clearly beat" in of_stage
+        assert "Stage" not in own and "does not clearly beat" in own
+
+
+def test_a_student_and_its_teacher_have_one_kind_of_state(phantom):
+    published = train(tiny_config(phantom, "ts", {"model.published_state": True}))
+    teacher = RunFolder(published.parent).stage_paths()["teacher"]
+    cfg = resolve(tiny_config(phantom, "ts", {"load_from": str(published)}))
+    assert has_published_state(cfg.model) and has_published_state(cfg.stages.teacher.config.model)
+    given = {"stages.teacher.checkpoint": str(teacher), "work_dir": "other"}
+    assert has_published_state(resolve(tiny_config(phantom, "ts", given)).model)
+    with pytest.raises(UserError, match="published_state True, not False"):
+        train(tiny_config(phantom, "ts", given | {"model.published_state": False}))
+    sharper = resolve(tiny_config(phantom, "ts", {"model.neck.sharpness": 9}))
+    assert sharper.stages.teacher.config.model.neck.sharpness == 9
+
+
+def test_configs_with_the_authors_settings_keep_the_published_state(phantom):
+    copy_configs("configs")
+    with open("configs/surgfutr/s_cholect50.py", "a") as file:
+        file.write('model["neck"]["strength"] = 1.0\n')
+    options = {"data.root": str(phantom), "method": "surgfutr_s"}
+    cfg = resolve(load_config("configs/sfpbench/rsd_cholect50.py", options))
+    assert cfg.model.neck.strength == cfg.stages.pretraining.config.model.neck.strength == 1
+    options = {"data.root": str(phantom), "model.published_state": False}
+    with pytest.raises(UserError, match="Remove strength"):
+        resolve(load_config("configs/surgfutr/s_cholect50.py", options))
+
+
+def test_a_forecaster_shows_its_student_the_frames_that_it_was_trained_on(clinic):
+    trained = Checkpoint.read(train(custom_config(clinic, "s", SPARSE)))
+    student = {k: v for k, v in trained.record["model"].items() if k not in ("size", "num_frames")}
+    options = {"data": dict(name="custom", root=str(clinic), size=32), "train_cfg.max_epochs": 1}
+    options |= {"model.backbone": dict(num_frames=4, student=student | {"_delete_": True})}
+    options |= {"model.cls_head": TINY_HEAD, "stages.encoder.checkpoint": str(trained.path)}
+    file = REPO / "configs/forecast/state_cholect50.py"
+    predictor = Predictor.from_checkpoint(train(load_config(file, options)))
+    assert predictor.moments("video").tolist() == [-3, -2, -1, 0]
+    with pytest.raises(UserError, match="other settings"):
+        train(load_config(file, options | {"model.backbone.student.neck.sharpness": 2}))
 
 
 def test_the_state_stays_a_clustering_on_real_frames(real_data):

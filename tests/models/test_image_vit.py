@@ -43,6 +43,13 @@ def test_a_frozen_vit_trains_only_its_adapter(frozen, device):
     assert vit.model.training != frozen
 
 
+@pytest.mark.parametrize("pooling", ["map", "avg"])
+def test_every_parameter_that_trains_gets_a_gradient(pooling):
+    vit = SalientImageViT(**TINY, global_pool=pooling)
+    vit(torch.randn(1, 3, 3, 32, 32)).features.sum().backward()
+    assert all((p.grad is not None) == p.requires_grad for p in vit.parameters())
+
+
 def test_a_frame_is_encoded_once_for_each_set_of_weights_and_precision():
     vit, frames = SalientImageViT(**TINY, frozen=True), torch.randn(3, 4, 32, 32)
     counts, clips = count_frames(vit), torch.stack([frames[:, :3], frames[:, 1:]])

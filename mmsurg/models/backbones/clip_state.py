@@ -1,5 +1,6 @@
 """A SurgFUTR model's state, as one feature vector for each second."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,7 +28,7 @@ class ClipStateEncoder(FrameEncoder):
 
     def __init__(self, *, student: Mapping[str, Any], num_frames: int = 8, size: int = 224) -> None:
         super().__init__()
-        self.num_frames = num_frames
+        self.num_frames, self.size = num_frames, size
         self.student = build_part(student, StateChangeRecognizer, num_frames=num_frames, size=size)
         if self.student.predicts_from_future:
             raise UserError("A teacher sees the future. Give the forecaster a student.")
@@ -37,6 +38,13 @@ class ClipStateEncoder(FrameEncoder):
         if type(stage) is not type(self.student) or stage.token_shape != self.student.token_shape:
             raise UserError(f"it is not a {type(self.student).__name__} for clips of this shape")
         load_exactly(self.student, stage.state_dict(), "it")
+        # Settings such as the neck's sharpness show in no weight, but in any answer.
+        shape, device = (1, 1, 3, self.num_frames, self.size, self.size), self.knows_video.device
+        clips = torch.arange(math.prod(shape), device=device).square().sin().view(shape)
+        with torch.no_grad():
+            ours, theirs = (model.to(device).eval()(clips) for model in (self.student, stage))
+        if not torch.allclose(ours, theirs, atol=1e-4):
+            raise UserError("its neck or its read-out has other settings")
         self.knows_video.fill_(saw_video)
 
     def moments(self, kind: str) -> np.ndarray:

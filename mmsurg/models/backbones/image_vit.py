@@ -29,8 +29,8 @@ class SalientImageViT(TimmImageEncoder):
         options: The arguments of `TimmImageEncoder`, such as `model_name` and `pretrained`.
 
     Shape:
-        Input: clips (B, 3, T, size, size). Output: `Tokens` (B, T, H, W, D), taken after the ViT's
-        last norm. Every frame has the same total saliency.
+        Input: clips (B, 3, T, size, size). Output: `Tokens` (B, T, H, W, D), as timm's
+        `forward_features` gives them. Every frame has the same total saliency.
     """
 
     def __init__(
@@ -46,12 +46,16 @@ class SalientImageViT(TimmImageEncoder):
         super().__init__(**options)
         if not isinstance(self.model, VisionTransformer):
             raise UserError(
-                f"{self.model_name} is not a plain ViT. Give model.backbone.model_name a name that "
-                "starts with vit_ or deit, or use TimmClipBackbone, which has no patch tokens."
+                f"{self.model_name} is not a plain ViT, but a {type(self.model).__name__}. Name a "
+                "model that timm builds as a VisionTransformer, such as DINO, DINOv2 or CLIP, or "
+                "use TimmClipBackbone, which has no patch tokens."
             )
         self.frozen, self._key = frozen, ""
         self._options = {name: value for name, value in options.items() if name != "pretrained"}
         self.model.requires_grad_(not frozen)
+        # These act only after pooling, and DDP would wait for their gradients.
+        for unused in filter(None, (self.model.attn_pool, self.model.fc_norm)):
+            unused.requires_grad_(False)
         self.adapter = None
         if adapter_channels:
             self.adapter = TokenAdapter(self.model.num_features, adapter_channels, num_frames)

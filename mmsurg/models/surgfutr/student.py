@@ -74,7 +74,7 @@ class SurgFUTRStudent(StateChangeRecognizer):
     def load_stage(self, stage: nn.Module, *, saw_video: bool = False) -> None:
         if not isinstance(stage, SurgFUTRTeacher):
             raise UserError(f"it is a {type(stage).__name__}, not a SurgFUTRTeacher")
-        ours, theirs = _shared_shapes(self), _shared_shapes(stage)
+        ours, theirs = _shared_settings(self), _shared_settings(stage)
         if unequal := [f"{k} {theirs[k]}, not {ours[k]}" for k in ours if ours[k] != theirs[k]]:
             raise UserError(f"it has {'; '.join(unequal)}")
         device = next(self.parameters()).device
@@ -130,10 +130,11 @@ class SurgFUTRStudent(StateChangeRecognizer):
         return terms, state.statistics() | decoded.statistics
 
 
-def _shared_shapes(model: SurgFUTRStudent | SurgFUTRTeacher) -> dict[str, object]:
+def _shared_settings(model: SurgFUTRStudent | SurgFUTRTeacher) -> dict[str, object]:
     return {
         "tokens of shape": model.token_shape,
         "num_clusters": model.neck.num_clusters,
+        "published_state": model.neck.strength is not None,
         "num_classes": model.cls_head.num_classes,
         "cls_head.embed_dims": model.cls_head.classify.in_features,
     }
