@@ -1,5 +1,6 @@
 """Joining the ranks, and work that one does for all, so that nodes need no shared disk."""
 
+import atexit
 import errno
 import os
 import sys
@@ -22,9 +23,10 @@ from mmengine.dist import (
 )
 from mmengine.logging import print_log
 
+from mmsurg.distributed.gpus import require_usable_gpu, select_gpu
 from mmsurg.distributed.peers import Peers
 from mmsurg.errors import UserError
-from mmsurg.upstream.cpu_distributed import start_gloo
+from mmsurg.upstream.cpu_distributed import start_gloo, stop_process_group
 from mmsurg.upstream.slurm_port import set_rank_variables
 
 Result = TypeVar("Result")
@@ -34,23 +36,32 @@ _peers: Peers | None = None
 
 
 def join_ranks(cfg: Config) -> None:
-    """Start the config's launcher, unless that is done."""
-    global _peers
+    """Start the config's launcher, unless that is done, and check this process's GPU."""
     launcher = cfg.get("launcher", "none")
-    if launcher == "none" or is_distributed():
-        return
-    settings = dict((cfg.get("env_cfg") or {}).get("dist_cfg", {}))
+    if launcher != "none" and not is_distributed():
+        _start_process_group(launcher, dict((cfg.get("env_cfg") or {}).get("dist_cfg", {})))
+    require_usable_gpu()
+
+
+def _start_process_group(launcher: str, settings: dict[str, Any]) -> None:
+    global _peers
+    report_errors()
     if absent := [name for name in _SET_BY.get(launcher, ()) if name not in os.environ]:
         starter = "srun" if launcher == "slurm" else "torchrun or tools/dist_train.sh"
         raise UserError(f"{absent[0]} is not set. Start --launcher {launcher} with {starter}.")
     if launcher == "slurm":
         set_rank_variables(settings.pop("port", None))
-    if launcher in _SET_BY and get_device() == "cpu":
+    if launcher not in _SET_BY:
+        init_dist(launcher, **settings)
+    elif get_device() == "cpu":
         start_gloo(settings.get("timeout"))
     else:
-        init_dist(launcher, **settings)
+        if get_device() == "cuda":
+            select_gpu(launcher)
+        # Slurm's tasks now have torchrun's variables.
+        init_dist("pytorch", **settings)
+    atexit.register(stop_process_group)
     _peers = Peers(*get_dist_info())
-    report_errors()
 
 
 def report_errors() -> None:

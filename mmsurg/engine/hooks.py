@@ -17,7 +17,12 @@ from tqdm import tqdm
 from mmsurg.checkpoints.run_folder import RunFolder
 from mmsurg.distributed.batches import GlobalBatchSampler
 from mmsurg.distributed.ranks import wait_for_all
-from mmsurg.engine.interruption import is_told_to_stop, samples_in_step, shield_workers
+from mmsurg.engine.interruption import (
+    is_told_to_stop,
+    samples_in_step,
+    shield_workers,
+    updates_between_stop_checks,
+)
 from mmsurg.errors import UserError, listing
 from mmsurg.models.interfaces import TrainingCallbacks
 from mmsurg.upstream.random_state import seed_step
@@ -47,7 +52,7 @@ class SafeCheckpointHook(Hook):
             raise UserError(f'The checkpoint rule must be "greater" or "less", not {rule!r}.')
         self.interval, self.max_keep_ckpts = interval, max_keep_ckpts
         self.save_best, self.sign = save_best, 1 if rule == "greater" else -1
-        self.minutes, self._saved_at = minutes, 0.0
+        self.minutes, self._saved_at, self._updates = minutes, 0.0, 0
         self.best_score: float | None = None
         self._saved_epoch: int | None = None
 
@@ -90,7 +95,8 @@ class SafeCheckpointHook(Hook):
         # Gradients that are being accumulated are in no checkpoint.
         if not runner.optim_wrapper.should_update():
             return
-        is_stopping = is_told_to_stop()
+        self._updates += 1
+        is_stopping = self._updates % updates_between_stop_checks() == 0 and is_told_to_stop()
         if is_stopping or 0 < 60 * self.minutes < time.monotonic() - self._saved_at:
             self._save_unfinished(runner)
         if is_stopping:

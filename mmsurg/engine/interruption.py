@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 import torch
+from mmengine.device import get_device
 from mmengine.dist import all_reduce, is_distributed
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
@@ -38,6 +39,11 @@ def is_told_to_stop() -> bool:
         return _told_to_stop.is_set()
     all_reduce(flag := torch.tensor(int(_told_to_stop.is_set())), "max")
     return bool(flag)
+
+
+def updates_between_stop_checks() -> int:
+    """Asking the other ranks over NCCL waits for the GPU, whose steps are short."""
+    return 10 if is_distributed() and get_device() == "cuda" else 1
 
 
 def shield_workers(loader: DataLoader) -> None:

@@ -14,7 +14,9 @@ from mmsurg.ops.recompute import recomputed
 
 # Steps that are worked on at once: few enough for a CPU's cache, and enough to fill a GPU.
 CPU_TILE, GPU_TILE = 2048, 8192
-_TILES_KEPT_WHOLE, _TILES_WORTH_TIDYING = 2, 4
+# Longer inputs are recomputed. The contextual model keeps 1.2 GB for each 1,000 steps.
+CPU_STEPS_KEPT, GPU_STEPS_KEPT = 4096, 6144
+_TILES_WORTH_TIDYING = 4
 
 
 def scan_in_tiles(
@@ -45,7 +47,7 @@ def scan_in_tiles(
     is_learning, (before, after) = torch.is_grad_enabled(), margins
     size = GPU_TILE if not u.is_cpu else CPU_TILE if is_learning else CPU_TILE // 4
     tiles, nothing = u.split(size, 1), u[:, :0].detach()
-    saves_memory = len(tiles) > _TILES_KEPT_WHOLE and is_learning
+    saves_memory = is_learning and u.shape[1] > (CPU_STEPS_KEPT if u.is_cpu else GPU_STEPS_KEPT)
     padded = None if segments is None else F.pad(segments, margins, value=-1)
 
     # Without a backward pass to share them with, projections are not worth their memory.

@@ -11,7 +11,7 @@ _SCAN_MODULE = "mamba_ssm.ops.triton.ssd_combined"
 
 @cache
 def triton_scan() -> Any:
-    """mamba-ssm's chunked scan, or None if the package is not installed."""
+    """mamba-ssm's chunked scan, or None without mamba-ssm 2.3 or later."""
     spec = find_spec("mamba_ssm")
     if spec is None:
         return None
@@ -19,9 +19,11 @@ def triton_scan() -> Any:
     # The package without its __init__, and only for now: a user's own import still runs that.
     sys.modules.setdefault("mamba_ssm", module_from_spec(spec))
     try:
-        # By default the backward pass adds atomically, so that no two runs are equal.
-        import_module("mamba_ssm.utils.determinism").set_deterministic_mode(True)
+        # New in 2.3. Through it the kernels follow torch's deterministic mode.
+        import_module("mamba_ssm.utils.determinism")
         return import_module(_SCAN_MODULE).mamba_chunk_scan_combined
+    except ImportError:
+        return None
     finally:
         if not is_imported:
             del sys.modules["mamba_ssm"]

@@ -13,6 +13,7 @@ from tests.ops.test_scan import recurrence
 @pytest.fixture(params=[16, 2048], ids=["tiled", "whole"])
 def tile(request, monkeypatch):
     monkeypatch.setattr(tiling, "CPU_TILE", request.param)
+    monkeypatch.setattr(tiling, "CPU_STEPS_KEPT", 2 * request.param)
 
 
 def small_block(**options):
@@ -91,6 +92,7 @@ def test_each_segment_equals_a_call_of_its_own(tile, causal, lengths):
 def test_a_long_input_keeps_little_for_the_backward_pass(monkeypatch):
     def kept_bytes(tile):
         monkeypatch.setattr(tiling, "CPU_TILE", tile)
+        monkeypatch.setattr(tiling, "CPU_STEPS_KEPT", 2 * tile)
         with torch.profiler.profile(profile_memory=True) as profile:
             y = block(u)
         assert y.requires_grad

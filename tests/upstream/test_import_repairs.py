@@ -2,11 +2,13 @@
 
 import sys
 from importlib.metadata import requires
+from unittest import mock
 
 import mmaction
 import pytest
 
 from mmsurg.upstream import desktop_opencv, missing_drn
+from mmsurg.upstream.mamba_import import triton_scan
 from tests.helpers import REPO, run
 
 
@@ -46,17 +48,20 @@ def test_a_missing_libgl_says_what_to_install(tmp_path, monkeypatch):
         desktop_opencv.require_working_opencv()
 
 
-def test_mambas_scan_imports_without_its_cuda_extension(tmp_path):
+@pytest.mark.parametrize("is_recent", [True, False])
+def test_mambas_scan_imports_without_its_cuda_extension(tmp_path, monkeypatch, is_recent):
     files = {
         "__init__.py": "import selective_scan_cuda",
-        "utils/determinism.py": "modes = []\nset_deterministic_mode = modes.append",
-        "ops/triton/ssd_combined.py": (
-            "from mamba_ssm.utils.determinism import modes\nmamba_chunk_scan_combined = modes.copy"
-        ),
+        "ops/triton/ssd_combined.py": "mamba_chunk_scan_combined = 'the scan'",
+        "utils/determinism.py" if is_recent else "utils/other.py": "",
     }
     for name, text in files.items():
         (tmp_path / "mamba_ssm" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "mamba_ssm" / name).write_text(text)
-    program = "from mmsurg.upstream.mamba_import import *; print(triton_scan()()); import mamba_ssm"
-    output = run("-c", program, check=False).stdout
-    assert "[True]" in output and "No module named 'selective_scan_cuda'" in output
+    monkeypatch.syspath_prepend(tmp_path)
+    with mock.patch.dict(sys.modules):
+        for name in [name for name in sys.modules if name.startswith("mamba_ssm")]:
+            del sys.modules[name]
+        assert triton_scan.__wrapped__() == ("the scan" if is_recent else None)
+        with pytest.raises(ImportError, match="selective_scan_cuda"):
+            import mamba_ssm  # noqa: F401
