@@ -101,6 +101,10 @@ def assert_fits_its_training_clips(cfg, epochs=30):
             "test_evaluator.out_dir": "fitted",
         }
     )
+    if "teacher" in cfg.get("stages", {}):
+        # A student learns little from a teacher that has not learned.
+        options = {"train_cfg.max_epochs": 30, "optim_wrapper.optimizer.lr": 0.01}
+        cfg.merge_from_dict({f"stages.teacher.options.{k}": v for k, v in options.items()})
     checkpoint = train(cfg)
     score = evaluate(cfg, checkpoint)["state_change/mAP"]
     blind = Results.read(Path("fitted/results.npz")).blind()["Class priors"].plain_scores()["mAP"]

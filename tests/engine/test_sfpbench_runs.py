@@ -102,15 +102,13 @@ def test_every_task_trains_and_tests(data, task, protocol):
     saved = Results.read(file)
     name = saved.task.score_columns()[0]
     assert scores[f"{saved.task['name']}/{name}"] == saved.plain_scores()[name] >= 0
-    assert saved.about["left_out"] == {} and name in saved.blind()["Best constant"].plain_scores()
+    constant = "Class priors" if task.startswith("state_change") else "Best constant"
+    assert saved.about["left_out"] == {} and name in saved.blind()[constant].plain_scores()
 
 
 @pytest.mark.parametrize("method", ["baseline", "lite", "s", "teacher", "ts"])
 def test_surgfutr_pretrains_on_grasps_steps(data, method):
     options = tiny_options(data / "grasp", method) | {"train_dataloader.batch_size": 32}
-    if method == "ts":  # A student learns little from a teacher that has not learned.
-        options["stages.teacher.options.train_cfg.max_epochs"] = 30
-        options["stages.teacher.options.optim_wrapper.optimizer.lr"] = 0.01
     cfg = load_config(REPO / "configs" / "surgfutr" / f"{method}_grasp.py", options)
     assert_fits_its_training_clips(cfg, epochs=45)
 
@@ -323,7 +321,8 @@ def test_the_command_makes_phase_tables_and_compares_their_runs(capsys):
         assert table["rows"]["Mamba-2"]["accuracy"]["paper"] == paper
     runs = sorted(map(str, Path("work_dirs/sfpbench/results").glob("*/*")))
     assert main(["compare", *runs, "--json"]) == 0
-    assert len(json.loads(capsys.readouterr().out)["rows"]) == 3
+    blind, *rows = json.loads(capsys.readouterr().out)["rows"]
+    assert blind == "Best constant (blind)" and len(rows) == 3
 
 
 def test_a_methods_settings_win_over_the_tasks_and_undeclared_weights_are_unknown():

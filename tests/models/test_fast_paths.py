@@ -10,7 +10,7 @@ from mmsurg.apis import load_config
 from mmsurg.config import resolve
 from mmsurg.models import HIDSSMHead, PhaseRecognizer, SalientVideoViT
 from mmsurg.models.feature_extractor import FeatureExtractor
-from mmsurg.ops import vit_blocks
+from mmsurg.ops import clustering, vit_blocks
 from tests.helpers import config_path, needs_cuda
 
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
@@ -58,7 +58,12 @@ def test_grouped_clips_and_skipped_branches_equal_mmaction2s_blocks(monkeypatch,
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_surgfutr_step_in_bf16_has_float32s_losses_and_gradient(device):
+def test_a_surgfutr_step_in_bf16_has_float32s_losses_and_gradient(device, monkeypatch):
+    # In noise all tokens are about as salient, so rounding would choose other seeds.
+    seeds, first = clustering._seeds, {}
+    monkeypatch.setattr(
+        clustering, "_seeds", lambda x, saliency, k: seeds(x, first.setdefault(len(x), saliency), k)
+    )
     options = {"model.backbone.pretrained": None, "model.backbone.depth": 3, "data.size": 96}
     options["data.root"] = "."
     student, teacher = (
