@@ -59,9 +59,16 @@ def test_a_phantom_reads_back_as_its_script_and_passes_the_check(name, mp4):
         (
             "heichole",
             "annotations/phase/heichole17_annotation_phase.csv",
-            "videos/HD/HeiChole17.mp4",
+            "videos/full/HD/HeiChole17.mp4",
             50,
             "Hei-Chole17",
+        ),
+        (
+            "cholec80",
+            "labels_zip/phase_annotations/video07-phase.txt",
+            "videos_zip/videos/video07.mp4",
+            25,
+            "video07",
         ),
     ],
 )
@@ -93,6 +100,15 @@ def test_cholec80s_real_tool_file(real_data):
     expected = np.loadtxt(file, int, skiprows=1)[:, 1:]
     tools = read_dataset("cholec80", "root")["video80"].labels["tool"]
     assert (tools[: len(expected)] == expected).all() and (tools[len(expected) :] == -1).all()
+
+
+def test_cholec80_as_shipped_equals_a_third_partys_labels_for_each_second(real_data):
+    expected = np.load(real_data / "cholec80" / "per_second.npz")
+    surgeries = read_dataset("cholec80", real_data / "cholec80" / "as_shipped")
+    assert list(surgeries) == ["video01", "video04"]
+    for video_id, surgery in surgeries.items():
+        assert np.array_equal(surgery.labels["phase"], expected[f"{video_id}/phase"])
+        assert np.array_equal(surgery.labels["tool"], expected[f"{video_id}/tools"])
 
 
 def test_m2cai16s_older_download_repeats_numbers():

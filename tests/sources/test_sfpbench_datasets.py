@@ -125,16 +125,59 @@ def test_grasps_missing_frame_is_reported_and_shifts_nothing():
         assert [number for number, _ in frames.scan(np.array([0, 11]))] == [first, first + 11]
 
 
-def test_grasps_30_fps_release_gives_the_same_labels():
-    expected = read_dataset("grasp", phantom("grasp"))["CASE002"].labels["step"]
+def test_grasps_30_fps_release_gives_the_same_labels_and_pictures_or_is_refused():
+    root, rates = phantom("grasp"), {"CASE002": 45, "CASE041": 30, "CASE001": 44.96}
+    before = read_dataset("grasp", root, ids=list(rates))
+    pictures = {case: open_pictures(before[case]).at([0, 1, 20]) for case in rates}
 
     def renumber(document):
-        for image in document["images"]:
-            image["file_name"] = f"{image['video_name']}/{30 * image['frame_num']:09d}.jpg"
+        for image in (i for i in document["images"] if i["video_name"] in rates):
+            case, old = image["video_name"], root / "frames" / image["file_name"]
+            number = round(rates[case] * (image["frame_num"] - before[case].first_image))
+            image["file_name"] = f"{case}/{number:09d}.jpg"
+            old.rename(root / "frames" / image["file_name"])
+            (root / f"frames/{case}/{number + 15:09d}.jpg").touch()
 
-    edit("root/annotations/grasp_long-term_train.json", renumber)
-    surgery = read_dataset("grasp", "root")["CASE002"]
-    assert surgery.image_step == 30 and (surgery.labels["step"] == expected).all()
+    for file in (root / "annotations").iterdir():
+        edit(file, renumber)
+    for case, surgery in read_dataset("grasp", root, ids=["CASE002", "CASE041"]).items():
+        assert np.array_equal(surgery.labels["step"], before[case].labels["step"])
+        assert np.array_equal(open_pictures(surgery).at([0, 1, 20]), pictures[case])
+    with pytest.raises(UserError, match=r"CASE001 are numbered 44, 45 apart.*1 fps release"):
+        read_dataset("grasp", root, ids=["CASE001"])
+
+
+def test_multibypass140s_videos_are_found_in_every_unpacked_zip():
+    root = phantom("multibypass140")
+    first, second = [v for v in read_dataset("multibypass140", root) if v[0] == "B"][:2]
+    wrapped = root / "multibypass01_corrected/BernBypass70"
+    videos = {first: wrapped / f"videos/{first}.mp4"}
+    videos[second] = root / f"BernBypass70/videos/{second}.mp4"
+    for video in videos.values():
+        video.parent.mkdir(parents=True)
+        video.write_bytes(b"new")
+    (root / "BernBypass70/frames").rename(wrapped / "frames")
+    for options in ({}, {"videos": root}):
+        found = read_dataset("multibypass140", root, ids=list(videos), **options)
+        assert {video_id: surgery.video for video_id, surgery in found.items()} == videos
+        assert found[second].images == wrapped / "frames" / second
+    (root / f"BernBypass70/videos/{first}.mp4").write_bytes(b"older")
+    with pytest.raises(UserError, match=f"{first}.mp4 differ"):
+        read_dataset("multibypass140", root)
+
+
+@pytest.mark.parametrize(
+    ("video_id", "keys", "images"), [("VID30", 1066, 748), ("VID31", 3392, 4452), ("VID31", 9, 0)]
+)
+def test_cholectrack20s_mislabelled_videos_give_no_labels(video_id, keys, images):
+    (folder := Path("root/Training", video_id)).mkdir(parents=True)
+    records = {str(25 * second + 1): [{"phase": 1}] for second in range(keys)}
+    (folder / f"{video_id}.json").write_text(json.dumps({"annotations": records}))
+    for second in range(images):
+        (folder / "Frames").mkdir(exist_ok=True)
+        (folder / f"Frames/{25 * second + 1:06d}.png").touch()
+    surgery = read_dataset("cholectrack20", "root")[video_id]
+    assert not surgery.labelled.any() and f"None of {video_id}'s labels" in surgery.faults[0]
 
 
 def test_cholectrack20s_flags_keys_and_empty_frames():

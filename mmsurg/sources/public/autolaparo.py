@@ -1,9 +1,7 @@
 """AutoLaparo's task 1: `labels/label_01.txt` and `videos/01.mp4`."""
 
-from pathlib import Path
 from typing import ClassVar
 
-from mmsurg.sources.layout import child
 from mmsurg.sources.public.phase_text import PhaseTextSource, numbered_split
 from mmsurg.sources.source import Split
 
@@ -21,6 +19,3 @@ class AutoLaparo(PhaseTextSource):
     splits: ClassVar[dict[str, Split]] = {
         "10-4-7": numbered_split(id_form, train=range(1, 11), val=range(11, 15), test=range(15, 22))
     }
-
-    def video_folders(self, base: Path, label_file: Path) -> list[Path]:
-        return [child(base, "videos")]

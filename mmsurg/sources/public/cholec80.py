@@ -8,9 +8,10 @@ import numpy as np
 from mmsurg.sources.formats.label_files import read_label_file
 from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.formats.presence import presence_track
-from mmsurg.sources.layout import camma_identity, child
+from mmsurg.sources.layout import camma_identity
 from mmsurg.sources.public.cholect50_classes import PHASES
 from mmsurg.sources.public.phase_text import PhaseTextSource, numbered_split
+from mmsurg.sources.public.unpacked import first_existing, unpacked_folders
 from mmsurg.sources.source import Split
 
 TOOLS = ("Grasper", "Bipolar", "Hook", "Scissors", "Clipper", "Irrigator", "SpecimenBag")
@@ -37,14 +38,12 @@ class Cholec80(PhaseTextSource):
     def frame_rate(self, video_id: str) -> float:
         return 25
 
-    def video_folders(self, base: Path, label_file: Path) -> list[Path]:
-        return [child(base, "videos")]
-
     def identity(self, series: str | None, video_id: str) -> str:
         return camma_identity(series, int(video_id.removeprefix("video")))
 
     def other_tracks(self, base: Path, video_id: str, seconds: int) -> dict[str, np.ndarray]:
-        file = child(child(base, "tool_annotations"), f"{video_id}-tool.txt")
+        folders = unpacked_folders(self.root, base, "tool_annotations")
+        file = first_existing(folders, f"{video_id}-tool.txt")
         if not file.is_file():
             return {}
         fps = self.frame_rate(video_id)

@@ -12,6 +12,7 @@ from mmsurg.files import read_json
 from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.layout import camma_identity, child, find_folder, phantom_series, visible
 from mmsurg.sources.public.cholect50_classes import CLASSES, TRIPLET_PARTS
+from mmsurg.sources.public.unpacked import first_existing, unpacked_folders
 from mmsurg.sources.source import Source
 from mmsurg.sources.surgery import Surgery
 
@@ -79,7 +80,7 @@ class CholecT50(Source):
             labels=_read_tracks(label_file, document),
             label_file=label_file,
             identity=self.identity(document.get("phantom"), video_id),
-            images=child(child(root, "videos"), video_id),
+            images=first_existing(unpacked_folders(self.root, root, "videos"), video_id),
             video=child(videos or _cholec80_videos(root), f"video{number:02d}.mp4"),
         )
 

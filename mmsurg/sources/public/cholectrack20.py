@@ -29,6 +29,8 @@ FPS = 25
 _ID = re.compile(r"(?:vid(?:eo)?[ _-]?)?(\d+)", re.IGNORECASE)
 # With fewer keys that have images, the labels are taken to be another video's.
 _LEAST_MATCH = 0.9
+# The download gives these two labels that do not fit their images.
+_MISLABELLED = ("VID30", "VID31")
 _TRAIN, _VAL = (1, 2, 4, 13, 17, 23, 25, 37, 92, 96, 103, 110), (11, 12)
 
 
@@ -36,8 +38,8 @@ class CholecTrack20(Source):
     name = "cholectrack20"
     first_frame = 1
     splits: ClassVar[dict[str, Split]] = {
-        # Without VID30 and VID31, whose labels are reported to be wrong.
         "sfpbench": numbered_split("VID{:02d}", train=_TRAIN, val=_VAL, test=(6, 7, 39, 111)),
+        # The authors' lists. `read` masks VID30 and VID31, so they add no sample.
         "published": numbered_split(
             "VID{:02d}", train=(*_TRAIN, 31), val=(*_VAL, 30), test=(6, 7, 39, 111)
         ),
@@ -85,6 +87,8 @@ class CholecTrack20(Source):
         labels, images = _tracks(file, frames), child(file.parent, "Frames")
         if self.normalise_id(file.stem) != video_id:
             mismatch = [f"{file} is named after another video"]
+        elif video_id in _MISLABELLED and not images.is_dir():
+            mismatch = [f"{file} is wrong in the makers' download, and has no images to check"]
         else:
             mismatch = _mismatch(file, images, np.array(list(frames)))
         if mismatch:

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mmsurg.errors import UserError
+from mmsurg.errors import UserError, listing
 from mmsurg.files import cached_while_unchanged, read_json
 from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.layout import child, find_folder, phantom_series
 from mmsurg.sources.public.phase_text import numbered_split
+from mmsurg.sources.public.unpacked import first_existing, unpacked_folders
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery
 
@@ -19,12 +20,14 @@ TRACKS = {"phase": "phases", "step": "steps"}
 # The folds repeat the training file.
 _PARTS = ("train", "test", "fold1", "fold2")
 _DIGITS_AT_30_FPS = 9
+# In the 30 fps release, the names count the frames of the original video, at one of these rates.
+_NUMBERS_A_SECOND = (30, 45)
 
 
 class _Case(NamedTuple):
-    labels: dict[str, np.ndarray]
-    first_image: int
-    image_step: int
+    # A row for each annotation: the image's number, the phase and the step.
+    rows: np.ndarray
+    digits: int
 
 
 class GraSP(Source):
@@ -61,14 +64,15 @@ class GraSP(Source):
     def read(self, video_id: str, videos: Path | None = None) -> Surgery:
         file = self.label_files[video_id]
         case, base = _read(file)[1][video_id], file.parent.parent
+        first, step = _numbering(file, video_id, case)
         return Surgery(
             id=video_id,
-            labels={track: labels.copy() for track, labels in case.labels.items()},
+            labels=_tracks(file, video_id, case.rows, first, step, self.classes),
             label_file=file,
             identity=self.identity(phantom_series(base), video_id),
-            images=child(base, f"frames/{video_id}"),
-            first_image=case.first_image,
-            image_step=case.image_step,
+            images=first_existing(unpacked_folders(self.root, base, "frames"), video_id),
+            first_image=first,
+            image_step=step,
         )
 
 
@@ -92,8 +96,8 @@ def _read(file: Path) -> tuple[dict[str, list[str]], dict[str, _Case]]:
             rows.setdefault(folder, []).append((int(number), entry["phases"], entry["steps"]))
             digits[folder] = len(number)
         cases = {
-            _case_id(PurePosixPath(folder).name): _case(
-                file, folder, np.array(own, int), digits[folder], classes
+            _case_id(PurePosixPath(folder).name): _Case(
+                np.unique(np.array(own, int), axis=0), digits[folder]
             )
             for folder, own in rows.items()
         }
@@ -114,13 +118,27 @@ def _names(file: Path, document: Any, key: str) -> list[str]:
     return [names[index] for index in range(len(names))]
 
 
-def _case(
-    file: Path, case: str, rows: np.ndarray, digits: int, classes: dict[str, list[str]]
-) -> _Case:
-    step = 30 if digits >= _DIGITS_AT_30_FPS else 1
-    # Some cases start at 0 and some at 1.
-    first = int(rows[:, 0].min() % step if step > 1 else min(rows[:, 0].min(), 1))
-    rows = np.unique(rows[(rows[:, 0] - first) % step == 0], axis=0)
+def _numbering(file: Path, video_id: str, case: _Case) -> tuple[int, int]:
+    """The number of second 0's image, and by how much it grows in a second."""
+    numbers = np.unique(case.rows[:, 0])
+    if case.digits < _DIGITS_AT_30_FPS:
+        # Some cases start at 0 and some at 1.
+        return min(int(numbers[0]), 1), 1
+    # Both releases have one label a second, so the labelled images show the rate.
+    step = int(np.gcd.reduce(np.diff(numbers)))
+    if step not in _NUMBERS_A_SECOND:
+        gaps = listing(np.unique(np.diff(numbers)), 5)
+        raise UserError(
+            f"{file}: the labelled images of {video_id} are numbered {gaps} apart, not 30 or 45 "
+            "throughout, so their times are unknown. Use GraSP's 1 fps release, whose images are "
+            "named like 00001.jpg."
+        )
+    return int(numbers[0] % step), step
+
+
+def _tracks(
+    file: Path, case: str, rows: np.ndarray, first: int, step: int, classes: dict[str, list[str]]
+) -> dict[str, np.ndarray]:
     seconds = (rows[:, 0] - first) // step
     if seconds[-1] > LONGEST_SURGERY_SECONDS or seconds[0] < 0:
         raise UserError(f"{file}: {case} has an image numbered {rows[-1, 0]}. Restore the file.")
@@ -135,4 +153,4 @@ def _case(
             )
         labels[track] = np.full(seconds[-1] + 1, -1)
         labels[track][seconds] = ids
-    return _Case(labels, first, step)
+    return labels

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import ClassVar
 
-from mmsurg.sources.layout import child
 from mmsurg.sources.public.cholect50_classes import PHASES
 from mmsurg.sources.public.phase_text import PhaseTextSource, numbered_split
+from mmsurg.sources.public.unpacked import unpacked_folders
 from mmsurg.sources.source import Split
 
 _AT_50_FPS = (16, 17, 18, 19, 20, 23, 24)
@@ -29,5 +29,6 @@ class HeiChole(PhaseTextSource):
         return 50 if int(video_id.removeprefix("Hei-Chole")) in _AT_50_FPS else 25
 
     def video_folders(self, base: Path, label_file: Path) -> list[Path]:
-        videos = child(base, "Videos")
-        return [child(videos, "Full"), child(videos, "HD"), videos]
+        # HD/ repeats the videos at a higher resolution, which only takes longer to decode.
+        names = ("Videos/Full", "Videos/Full/HD", "Videos/HD", "Videos")
+        return unpacked_folders(self.root, base, *names)

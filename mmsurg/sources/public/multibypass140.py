@@ -14,6 +14,7 @@ from mmsurg.sources.layout import child, find_folder, find_video, phantom_series
 from mmsurg.sources.public.multibypass140_classes import FOLD_0, PHASES, STEPS
 from mmsurg.sources.public.phase_text import numbered_split
 from mmsurg.sources.public.plain_pickle import read_plain_pickle
+from mmsurg.sources.public.unpacked import first_existing, unpacked_folders
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery
 
@@ -98,19 +99,36 @@ class MultiBypass140(Source):
         for track, own in spans.items():
             for start, end, label in own:
                 labels[track][start:end] = label
-        places = [child(base, CENTRES[centre][1]), base]
-        frames = [child(place, f"frames/{video_id}") for place in places]
-        folders = [videos] if videos else [child(place, "videos") for place in places]
+        frames, folders = (
+            unpacked_folders(self.root, base, f"{CENTRES[centre][1]}/{name}", name)
+            for name in ("frames", "videos")
+        )
+        if videos:
+            folders = unpacked_folders(videos, videos, ".", f"{CENTRES[centre][1]}/videos")
         return Surgery(
             id=video_id,
             labels=labels,
             label_file=file,
             identity=self.identity(phantom_series(base), video_id),
-            images=next((folder for folder in frames if folder.is_dir()), frames[0]),
-            video=find_video(folders, video_id, lambda video: self.normalise_id(video.stem)),
+            images=first_existing(frames, video_id),
+            video=self._video(folders, video_id),
             first_image=1,
             length_slack=round(_LENGTH_SLACK[centre] * length),
         )
+
+    def _video(self, folders: list[Path], video_id: str) -> Path:
+        """The makers have replaced some videos, so two downloads may differ under one name."""
+        places = [
+            find_video([folder], video_id, lambda video: self.normalise_id(video.stem))
+            for folder in folders
+        ]
+        first, *others = [video for video in places if video.exists()] or places[:1]
+        for other in others:
+            if other.name == first.name and other.stat().st_size != first.stat().st_size:
+                raise UserError(
+                    f"{first} and {other} differ. Remove the one from the older download."
+                )
+        return first
 
 
 def _spans(file: Path, document: Any, track: str, count: int) -> list[tuple[int, int, int]]:

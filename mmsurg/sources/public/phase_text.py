@@ -1,7 +1,6 @@
 """What Cholec80, M2CAI16, HeiChole and AutoLaparo share: a text file of phases for each video."""
 
 import re
-from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
@@ -12,7 +11,8 @@ from mmsurg.errors import UserError
 from mmsurg.sources.formats.label_files import read_track
 from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.formats.tables import TABLE_SUFFIXES
-from mmsurg.sources.layout import child, find_folder, find_video, phantom_series, visible
+from mmsurg.sources.layout import find_folder, find_video, phantom_series, visible
+from mmsurg.sources.public.unpacked import first_existing, unpacked_folders
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery
 
@@ -61,9 +61,9 @@ class PhaseTextSource(Source):
             )
         return dict(sorted(files.items(), key=lambda item: (len(item[0]), item[0])))
 
-    @abstractmethod
     def video_folders(self, base: Path, label_file: Path) -> list[Path]:
         """Where the video may be, the usual place first. `base` is the dataset's own folder."""
+        return unpacked_folders(self.root, base, "videos")
 
     def label_rows(self, video_id: str, track: str) -> LabelRows:
         if track != "phase":
@@ -86,7 +86,7 @@ class PhaseTextSource(Source):
             labels={"phase": phases, **self.other_tracks(base, video_id, len(phases))},
             label_file=file,
             identity=self.identity(phantom_series(base), video_id),
-            images=child(child(base, "frames"), video_id),
+            images=first_existing(unpacked_folders(self.root, base, "frames"), video_id),
             video=find_video(folders, video_id, self.id_of_video),
             first_image=None,
             last_line=int(rows.lines[-1]),
