@@ -12,9 +12,19 @@ _ROLES = {
     "start": ("start", "started", "begin", "from", "onset"),
     "end": ("end", "ended", "stop", "stopped", "to", "until", "finish", "finished"),
     "point": POINT_WORDS,
-    "patient": ("patient", "pat", "mrn", "pid", "subject"),
+    "patient": ("patient", "pat", "mrn", "pid"),
+    "split": ("split", "subset", "partition"),
     "video": ("video", "videos", "file", "filename", "recording", "case"),
-    "about": ("surgeon", "date", "annotator", "annotated", "hospital", "centre", "center"),
+    "about": (
+        "subject",
+        "surgeon",
+        "date",
+        "annotator",
+        "annotated",
+        "hospital",
+        "centre",
+        "center",
+    ),
 }
 _FILLERS = {"id", "name", "number", "no", "nr", "code", "file", "path"}
 

@@ -12,6 +12,7 @@ from mmsurg.sources.formats.column_titles import cells_of, role_of
 from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.formats.label_tracks import LABEL_TITLES, Tracks, tracks_of
 from mmsurg.sources.formats.patient_tables import is_patient_header, patient_key
+from mmsurg.sources.formats.split_files import SUBSETS, subset_name
 from mmsurg.sources.formats.tables import Table, is_number, name_key, read_tables, words
 from mmsurg.sources.layout import file_key
 
@@ -20,11 +21,27 @@ _SHEET_NAMES = {"labels", "phases", "steps", "annotations", "predictions"}
 
 
 class Sheet(NamedTuple):
-    """Each video's tracks or fault, and any patients. "" is the video that names the file."""
+    """What a file says of each video, by its name there. "" is the video that names the file.
+
+    Args:
+        videos: Each video's tracks, or what is wrong with its rows.
+        patients: From a column of patients, if there is one.
+        patient_tables: A workbook's sheets that list patients and hold no labels.
+        subsets: "train", "val", "test" or "excluded", from a split column, if there is one.
+        names: The name in `videos` of each `video_key`.
+        readings: Sentences that say how each sheet and column was read.
+    """
 
     videos: dict[str, Tracks | UserError]
     patients: dict[str, str]
     patient_tables: list[Table]
+    subsets: dict[str, str]
+    names: dict[str, str]
+    readings: list[str]
+
+    def name_of(self, video: str) -> str | None:
+        """How this file names `video`, or None if it has no rows for it."""
+        return "" if "" in self.videos else self.names.get(video_key(video))
 
 
 def video_name(text: str) -> str:
@@ -52,12 +69,11 @@ def read_label_file(file: Path, video: str = "") -> Tracks:
 
     `video` picks the rows from a file that is for several.
     """
-    videos = read_sheet(file).videos
-    own = (tracks for name, tracks in videos.items() if video_key(name) in ("", video_key(video)))
-    if (tracks := next(own, None)) is None:
+    sheet = read_sheet(file)
+    if (name := sheet.name_of(video)) is None:
         wanted = f"has no rows for {video}" if video else "is for several videos, not for one"
-        raise UserError(f"{file} {wanted}. It names {listing(videos)}.")
-    if isinstance(tracks, UserError):
+        raise UserError(f"{file} {wanted}. It names {listing(sheet.videos)}.")
+    if isinstance(tracks := sheet.videos[name], UserError):
         raise UserError(*tracks.args)
     return tracks
 
@@ -72,15 +88,20 @@ def read_sheet(file: Path) -> Sheet:
             f"{file}: no column of times. Name them start,end or, if this is the table of "
             f"patients, call it patients{file.suffix}."
         )
-    sheet = Sheet({}, {}, [table for title, table in tables.items() if title not in of_labels])
+    others = [table for title, table in tables.items() if title not in of_labels]
+    sheet = Sheet({}, {}, others, {}, {}, [])
     for title, table in of_labels.items():
         for name, rows in _by_video(_without_row_numbers(table), title * (len(of_labels) > 1)):
-            if video_key(name) in map(video_key, sheet.videos):
+            if sheet.names.setdefault(video_key(name), name) in sheet.videos:
                 raise rows.fault(0, f"{name} is on another sheet too. Keep one.")
             try:
                 sheet.videos[name] = tracks_of(rows)
             except UserError as error:
                 sheet.videos[name] = error.with_traceback(None)
+            for cell in {*cells_of(rows, "split")} - {""}:
+                subset = subset_name(cell) if subset_name(cell) in SUBSETS else "excluded"
+                if sheet.subsets.setdefault(name, subset) != subset:
+                    raise rows.fault(0, f"{name or 'the video'} is in two subsets. Keep one.")
             if cells := cells_of(rows, "patient"):
                 patients = {*map(patient_key, {*cells})} - {""}
                 if len(patients) != 1:
@@ -92,7 +113,10 @@ def read_sheet(file: Path) -> Sheet:
         return sheet
     ((name, tracks),) = sheet.videos.items()
     return sheet._replace(
-        videos={"": tracks}, patients={"": sheet.patients[name]} if sheet.patients else {}
+        videos={"": tracks},
+        patients={"": sheet.patients[name]} if sheet.patients else {},
+        subsets={"": sheet.subsets[name]} if sheet.subsets else {},
+        names={"": ""},
     )
 
 
