@@ -107,8 +107,10 @@ def test_cholec80_as_shipped_equals_a_third_partys_labels_for_each_second(real_d
     surgeries = read_dataset("cholec80", real_data / "cholec80" / "as_shipped")
     assert list(surgeries) == ["video01", "video04"]
     for video_id, surgery in surgeries.items():
-        assert np.array_equal(surgery.labels["phase"], expected[f"{video_id}/phase"])
-        assert np.array_equal(surgery.labels["tool"], expected[f"{video_id}/tools"])
+        # The phase file's last row starts one more second, which has no image and no tool row.
+        assert np.array_equal(surgery.labels["phase"][:-1], expected[f"{video_id}/phase"])
+        assert np.array_equal(surgery.labels["tool"][:-1], expected[f"{video_id}/tools"])
+        assert (surgery.labels["tool"][-1] == -1).all()
 
 
 def test_m2cai16s_older_download_repeats_numbers():
