@@ -7,8 +7,10 @@ import numpy as np
 import torch
 
 from mmsurg.errors import UserError
+from mmsurg.files import sampled_digest
 from mmsurg.models import HIDSSMHead
 from mmsurg.models.hid_ssm.inspection import inspect_head
+from mmsurg.output_folder import OutputFolder
 from mmsurg.prediction.extras import read_truth
 from mmsurg.prediction.predictor import Predictor
 from mmsurg.tasks.phase import PhaseTask
@@ -42,20 +44,22 @@ def explain(
             f"{path} has no frame at {absent[0]} s; it ends at {seconds[-1]}. Correct --at."
         )
     truth = read_truth(Path(labels).expanduser(), task, source) if labels else None
+    drawings = {
+        "mixer": ssm_figures.draw_mixer,
+        "weights": ssm_figures.draw_weights,
+        "timescales": ssm_figures.draw_timescales,
+    }
+    files = {f"{path.resolve().stem}-{name}.{suffix}": draw for name, draw in drawings.items()}
+    folder = OutputFolder(out, "explain", checkpoint=predictor.digest)
+    folder.require_free(files, digest := sampled_digest(source.files()))
 
     features = torch.from_numpy(predictor.encode(source, progress=True)["features"]).to(
         predictor.device
     )
     inner = inspect_head(head, features, np.searchsorted(seconds, at).tolist(), seconds)
     ribbons = ssm_figures.Ribbons(task["classes"], seconds, inner.prediction, truth)
-    folder = Path(out).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
-    figures = {
-        "mixer": ssm_figures.draw_mixer(inner, ribbons),
-        "weights": ssm_figures.draw_weights(inner, ribbons),
-        "timescales": ssm_figures.draw_timescales(inner, ribbons),
-    }
-    files = {name: folder / f"{path.resolve().stem}-{name}.{suffix}" for name in figures}
-    for name, figure in figures.items():
-        ssm_figures.save(figure, files[name])
-    return list(files.values())
+    metadata = {"Title": f"mmsurg, checkpoint {predictor.digest}"}
+    for name, draw in files.items():
+        with folder.writing(name, digest) as partial:
+            draw(inner, ribbons).savefig(partial, dpi=150, metadata=metadata)
+    return [folder.path / name for name in files]

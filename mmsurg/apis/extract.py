@@ -18,6 +18,7 @@ from mmsurg.dotted import lookup
 from mmsurg.engine.setup import build_model, set_first_weights
 from mmsurg.errors import UserError
 from mmsurg.models.feature_extractor import FeatureExtractor
+from mmsurg.output_folder import OutputFolder
 from mmsurg.stages.training import Trainer
 
 
@@ -34,38 +35,41 @@ def extract(
         raise UserError("data.features replaces the encoder. Leave it unset, and give --out.")
     join_ranks(cfg)
     cfg = resolve(cfg, stages=not checkpoint)
-    model, records = _encoder_of(cfg, checkpoint)
+    model, records, digest = _encoder_of(cfg, checkpoint)
     encoder = FeatureExtractor(model, lookup(cfg, "optim_wrapper.dtype"))
     options = {"size": encoder.model.size, "frames_per_sample": None, "with_val": False}
     datasets = [open_dataset(cfg, loop, **options) for loop in loops_with_videos(cfg)]
 
-    folder = Path(out or Path(cfg.work_dir, f"features-{encoder.key[:12]}")).expanduser()
+    path = out or Path(cfg.work_dir, f"features-{encoder.key[:12]}")
+    folder = OutputFolder(path, "extract", checkpoint=digest)
     seen = {
         key: sorted({v for r in records for v in r[key]}) for key in ("trained_on", "chosen_on")
     }
     about = {**encoder.describe(encoder.dtype), "dtype": encoder.dtype, **seen}
-    on_main(lambda: claim_folder(folder, about))
+    ids = [video_id for dataset in datasets for video_id in dataset.surgeries]
+    on_main(lambda: claim_folder(folder, about | {"checkpoint": digest or None}, ids))
     for dataset in cast(list[SurgicalSequenceDataset], datasets):
         dataset.use_encoder(encoder)
         on_main(partial(_export, dataset, folder))
-    return folder
+    return folder.path
 
 
-def _export(dataset: SurgicalSequenceDataset, folder: Path) -> None:
+def _export(dataset: SurgicalSequenceDataset, folder: OutputFolder) -> None:
     for video_id, video in dataset.videos.items():
         if video.features:
-            write_feature_file(folder / f"{video_id}.npy", video.seconds, video.features.read())
+            with folder.writing(f"{video_id}.npy") as file:
+                write_feature_file(file, video.seconds, video.features.read())
 
 
-def _encoder_of(cfg: Config, checkpoint: str | Path | None) -> tuple[nn.Module, list[dict]]:
-    """A model that holds the encoder, and the records of the runs that trained it."""
+def _encoder_of(cfg: Config, checkpoint: str | Path | None) -> tuple[nn.Module, list[dict], str]:
+    """A model that holds the encoder, the records of its training, and any checkpoint's SHA-256."""
     if checkpoint := checkpoint or cfg.get("load_from"):
         saved = read_on_main(checkpoint)
     elif "encoder" in cfg.stages:
         saved = Trainer().stage(cfg, "encoder")
     elif cfg.model.get("freeze_backbone"):
         model, datasets = build_model(cfg), {"train": open_dataset(cfg, "train")}
-        return model, set_first_weights(cfg, model, None, datasets)
+        return model, set_first_weights(cfg, model, None, datasets), ""
     else:
         saved = read_on_main(Trainer().ensure("Stage encoder", cfg, cfg.stages_dir))
-    return saved.build_model().to(get_device()), [saved.require_record()]
+    return saved.build_model().to(get_device()), [saved.require_record()], saved.digest

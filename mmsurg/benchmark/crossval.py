@@ -14,7 +14,8 @@ from mmsurg.config.resolving import work_dir_of
 from mmsurg.distributed.ranks import join_ranks, on_main
 from mmsurg.dotted import lookup
 from mmsurg.errors import UserError
-from mmsurg.files import copy_file, digest_of, write_json
+from mmsurg.files import digest_of, file_digest
+from mmsurg.output_folder import OutputFolder
 from mmsurg.reporting.tables import Table
 from mmsurg.sources import open_source
 from mmsurg.stages.scoring import score
@@ -59,10 +60,13 @@ def cross_validate(cfg: Config, folds: int = 5, *, force: bool = False) -> Cross
         scores.append({name: float(value) for name, value in score(fold, "test").items()})
 
     def gather() -> None:
-        for file in folder.glob("fold*/predictions/*-phase.txt"):
-            (folder / "predictions").mkdir(exist_ok=True)
-            copy_file(file, folder / "predictions" / file.name)
-        write_json(folder / "scores.json", {"format": FORMAT_VERSION, "folds": scores})
+        digests = [file_digest(checkpoint) for checkpoint in checkpoints]
+        for number, digest in enumerate(digests, 1):
+            out = OutputFolder(folder / "predictions", "crossval", checkpoint=digest, option=None)
+            for file in folder.glob(f"fold{number}/predictions/*-phase.txt"):
+                out.copy(file, file.name)
+        about = {"format": FORMAT_VERSION, "folds": scores, "checkpoints": digests}
+        OutputFolder(folder, "crossval", option=None).write_json("scores.json", about)
 
     on_main(gather)
     return CrossValidation(folder, checkpoints, scores)

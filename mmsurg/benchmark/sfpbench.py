@@ -19,7 +19,7 @@ from mmsurg.distributed.ranks import holding, join_ranks, on_main
 from mmsurg.engine.logs import quietly
 from mmsurg.errors import UserError
 from mmsurg.evaluation.results import RESULTS_FILE
-from mmsurg.files import write_text
+from mmsurg.output_folder import OutputFolder
 from mmsurg.reporting.tables import Table
 from mmsurg.stages.scoring import score
 from mmsurg.stages.training import Trainer
@@ -132,13 +132,14 @@ def _write_tables(
         report.problems.append(f"{task}: {error}")
         return
     report.tables |= tables
-    report.folder.mkdir(parents=True, exist_ok=True)
+    folder = OutputFolder(report.folder, "sfpbench", option=None)
     for stale in report.folder.glob(f"{task}-unseen*"):
-        stale.unlink(missing_ok=True)
+        folder.remove(stale.name)
     for name, table in tables.items():
         for suffix, write in {"md": table.markdown, "csv": table.csv, "tex": table.latex}.items():
-            write_text(report.folder / f"{name}.{suffix}", write())
+            folder.write_text(f"{name}.{suffix}", write())
         if name.endswith("-classes"):
             from mmsurg.reporting.bars import save_bars  # Slow to import.
 
-            save_bars(table, report.folder / f"{name}.png")
+            with folder.writing(f"{name}.png") as file:
+                save_bars(table, file)

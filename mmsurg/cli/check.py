@@ -4,9 +4,9 @@ import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 from mmsurg.errors import listing
+from mmsurg.output_folder import OutputFolder
 from mmsurg.reporting.tables import text_table
 from mmsurg.sources import SOURCES
 from mmsurg.sources.check import check_dataset
@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    show = partial(write_preview, Path(args.out).expanduser()) if args.preview else None
+    show = partial(write_preview, OutputFolder(args.out, "check")) if args.preview else None
     report = check_dataset(
         args.dataset,
         args.root,

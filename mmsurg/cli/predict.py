@@ -32,8 +32,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if args.live and len(args.inputs) > 1:
         raise UserError("--live follows one source. Start it once for each.")
-    if args.live and (args.out or args.labels or args.pictures):
-        raise UserError("--live only prints JSON lines. Leave out --out, --labels and --pictures.")
+    if args.live and (args.out or args.labels or args.pictures or args.join):
+        raise UserError(
+            "--live only prints JSON lines. Leave out --out, --labels, --join and --pictures."
+        )
     if not args.live and any("://" in text for text in args.inputs):
         raise UserError("An address is followed as it plays. Add --live.")
     predictor = Predictor.from_checkpoint(args.checkpoint, device=args.device, dtype=args.dtype)
@@ -44,9 +46,9 @@ def run(args: Namespace) -> int:
         if outcome.error:
             failures += 1
             print(f"Error: {outcome.error}", file=sys.stderr)
-        else:
+        elif outcome.files:
             print(f"{outcome.recording}: {outcome.files[-1]}, with .csv, .json and .srt beside it")
-            print(*(f"Note: {note}\n" for note in outcome.notes), sep="", end="")
+        print(*(f"Note: {note}\n" for note in outcome.notes), sep="", end="")
     return 1 if failures else 0
 
 
@@ -57,7 +59,7 @@ def _print_lines(predictor: Predictor, source: str, patience: float) -> int:
     try:
         for time, frame in follow(source, patience=patience):
             for answer in stream.feed(frame, time):
-                print(json.dumps(answer.plain()), flush=True)
+                print(json.dumps(answer.plain() | {"checkpoint": predictor.digest}), flush=True)
     except BrokenPipeError:
         # The reader has had enough. Python would complain again as it flushed at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

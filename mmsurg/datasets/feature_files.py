@@ -1,13 +1,14 @@
 """A folder of `<id>.npy` files with one row of features a second: a user's own, or exported."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmsurg.errors import UserError
-from mmsurg.files import read_json, write_array, write_json
+from mmsurg.files import read_json, write_array
+from mmsurg.output_folder import OutputFolder
 from mmsurg.sources import Source
 from mmsurg.sources.layout import visible
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
@@ -109,13 +110,14 @@ def read_about(folder: Path) -> dict[str, Any] | None:
     return about
 
 
-def claim_folder(folder: Path, about: Mapping[str, Any]) -> None:
+def claim_folder(out: OutputFolder, about: Mapping[str, Any], ids: Iterable[str]) -> None:
     """Start an export, unless that would overwrite or mix with other features."""
+    folder = out.path
     earlier = {"encoder": None, "weights": about["weights"]} | (read_about(folder) or {})
     if any(folder.glob("*.npy")) and any(earlier[k] != about[k] for k in ("encoder", "weights")):
         raise UserError(f"{folder} holds features of another encoder. Name a new folder (--out).")
-    folder.mkdir(parents=True, exist_ok=True)
-    write_json(folder / ABOUT_FILE, {"format": FORMAT_VERSION, **about})
+    out.require_free([ABOUT_FILE, *(f"{video_id}.npy" for video_id in ids)])
+    out.write_json(ABOUT_FILE, {"format": FORMAT_VERSION, **about})
 
 
 def by_second(seconds: np.ndarray, rows: np.ndarray) -> np.ndarray:

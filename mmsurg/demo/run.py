@@ -5,7 +5,7 @@ from pathlib import Path
 from mmsurg.demo.sfpbench import benchmark_on_phantoms
 from mmsurg.demo.surgfutr import train_on_phantom
 from mmsurg.demo.whole_video import forecast_on_phantom, train_phases_on_phantom
-from mmsurg.files import copy_file
+from mmsurg.output_folder import OutputFolder
 
 PHANTOM = {"videos": 50, "seconds": 400, "height": 72, "mp4": False}
 TASKS = ("triplet_cholect50",)
@@ -17,7 +17,7 @@ def run_demo(folder: str | Path = "work_dirs/demo") -> list[str]:
     """Leaves 3 checkpoints, a video, its report and more in `folder`. Returns the tables."""
     folder = Path(folder).expanduser()
     changes = train_on_phantom(folder, PHANTOM)
-    copy_file(changes.student, folder / "surgfutr_ts.pth")
+    OutputFolder(folder, "demo", option=None).copy(changes.student, "surgfutr_ts.pth")
     phases = train_phases_on_phantom(folder, PHASE_PHANTOM)
     forecasts = forecast_on_phantom(folder, FORECAST_PHANTOM)
     methods, options = ["demo_random", "demo_ts"], {"train_cfg.max_epochs": 6}

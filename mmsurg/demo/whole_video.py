@@ -1,7 +1,9 @@
 """The demo's models of whole videos: HID-SSM beside a per-frame classifier, and the forecaster."""
 
 import copy
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from mmsurg.apis import Predictor, evaluate, explain, train
 from mmsurg.config import open_dataset
 from mmsurg.demo.phantoms import phantom_config
 from mmsurg.evaluation.results import RESULTS_FILE, Results
-from mmsurg.files import atomic_path, copy_file
+from mmsurg.output_folder import OutputFolder
 from mmsurg.phantom.pictures import write_video
 from mmsurg.phantom.writer import draw_scene
 from mmsurg.prediction.report import write_report
@@ -31,25 +33,40 @@ def train_phases_on_phantom(folder: Path, phantom: Mapping[str, Any]) -> Table:
     for name, config in {PER_FRAME: per_frame, HID_SSM: cfg}.items():
         tested = evaluate(config, checkpoint := train(config, quiet=True), quiet=True)
         scores[name] = {key.removeprefix("phase/"): score for key, score in tested.items()}
-    copy_file(checkpoint, folder / "hid_ssm.pth")
+    OutputFolder(folder, "demo", option=None).copy(checkpoint, "hid_ssm.pth")
     held_out = next(iter(open_dataset(cfg, "test").surgeries.values()))
-    explain(checkpoint, str(held_out.images), folder / "figures", labels=held_out.label_file)
+    with _copied_to(folder / "figures") as figures:
+        explain(checkpoint, str(held_out.images), figures, labels=held_out.label_file)
     return Table.of_scores("Phase, on held-out phantoms", ("accuracy", "jaccard", "edit"), scores)
 
 
 def forecast_on_phantom(folder: Path, phantom: Mapping[str, Any]) -> Table:
     """Leaves `forecaster.pth`, `sample.mp4` and `report.html` in `folder`."""
     dataset, results = "multibypass140", folder / "forecast_results"
-    options = {"test_evaluator.out_dir": str(results)}
-    cfg = phantom_config("forecast", dataset, folder, phantom, options)
-    copy_file(train(cfg, quiet=True), checkpoint := folder / "forecaster.pth")
-    evaluate(cfg, checkpoint, quiet=True)
+    cfg = phantom_config("forecast", dataset, folder, phantom)
+    out = OutputFolder(folder, "demo", option=None)
+    checkpoint, video = folder / "forecaster.pth", folder / "sample.mp4"
+    out.copy(train(cfg, quiet=True), checkpoint.name)
+    with _copied_to(results) as scratch:
+        cfg.test_evaluator.out_dir = str(scratch)
+        evaluate(cfg, checkpoint, quiet=True)
     tested = Results.read(results / "rsd" / RESULTS_FILE)
 
     scene = draw_scene(dataset, str(tested.video[0]), phantom["seconds"], _SAMPLE_HEIGHT)
-    with atomic_path(video := folder / "sample.mp4") as partial:
+    with out.writing(video.name) as partial:
         write_video(partial, scene, _SAMPLE_FPS)
     prediction = Predictor.from_checkpoint(checkpoint).predict(video)
-    write_report(folder / "report.html", prediction, video, truth=np.array(scene.script.phases))
+    with out.writing("report.html") as partial:
+        write_report(partial, prediction, video, truth=np.array(scene.script.phases))
     rows = {name: r.plain_scores() for name, r in (tested.blind() | {"Forecaster": tested}).items()}
     return Table.of_scores("Remaining minutes, on held-out phantoms", ["MAE"], rows)
+
+
+@contextmanager
+def _copied_to(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder for a command, so that no file in `folder` stops the demo halfway."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(scratch)
+        out = OutputFolder(folder, "demo", option=None)
+        for file in filter(Path.is_file, Path(scratch).rglob("[!.]*")):
+            out.copy(file, str(file.relative_to(scratch)))

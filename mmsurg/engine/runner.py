@@ -28,6 +28,7 @@ from mmsurg.models.backbones.token_cache import keeping_tokens
 from mmsurg.models.parts import parameters_of
 from mmsurg.models.weights import write_weight_file
 from mmsurg.ops.heap import keep_free_memory
+from mmsurg.output_folder import OutputFolder
 from mmsurg.upstream.mixed_precision import DTYPES, for_any_device, training_dtype
 from mmsurg.upstream.racing_scores_file import save_scores_on_main_only
 
@@ -65,6 +66,7 @@ class PreparedRunner(Runner):
         record: dict[str, Any] | None = None,
     ) -> None:
         self.bare_model, self._log, self._to_restore, self._record = model, log, restore, record
+        self.tested_digest = restore.digest if restore and "train" not in datasets else ""
         options = {name: cfg[name] for name in parameters_of(Runner) if name in cfg}
         if "train" not in datasets:
             # To log a validation, mmengine would otherwise open the training data.
@@ -91,10 +93,15 @@ class PreparedRunner(Runner):
     def build_logger(self, *_: Any, **__: Any) -> MMLogger:
         return self._log.logger
 
+    @master_only
     def dump_config(self) -> None:
         """Testing or resuming must not replace the config from which the run can be repeated."""
-        if self._to_restore is None:
-            super().dump_config()
+        given = Path(self.cfg.filename or f"{self.timestamp}.py")
+        # The work dir may be the folder of the user's own config.
+        is_in_place = given.resolve() == Path(self.work_dir, given.name).resolve()
+        if self._to_restore is None and not is_in_place:
+            with OutputFolder(self.work_dir, "train", option=None).writing(given.name) as file:
+                self.cfg.dump(str(file))
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         if self.world_size > 1 and divides_batches(model) and learns_batch_statistics(model):

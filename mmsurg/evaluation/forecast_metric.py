@@ -1,7 +1,8 @@
 """The forecaster's scores, on the clips that SFPBench scores a clip model on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from mmaction.registry import METRICS, TASK_UTILS
 
 from mmsurg.errors import UserError
 from mmsurg.evaluation.metrics import SavingMetric, require_finite, save_and_show
-from mmsurg.evaluation.results import Results
+from mmsurg.evaluation.results import RESULTS_FILE, Results
 from mmsurg.tasks import ClipSampler, ClipTask, Setting
 from mmsurg.tasks.base import clip_task
 from mmsurg.tasks.forecast import ForecastTask
@@ -32,6 +33,9 @@ class ForecastMetric(SavingMetric):
     def __init__(self, *, tasks: Mapping[str, Mapping[str, Any]], **options: Any) -> None:
         super().__init__(**options)
         self.tasks = tasks
+
+    def file_names(self, video_ids: Iterable[str]) -> list[str]:
+        return [str(Path(name, RESULTS_FILE)) for name in self.tasks]
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -63,7 +67,7 @@ class ForecastMetric(SavingMetric):
             scores |= {f"{name}/{key}".lstrip("/"): found[key] for key in shown if key in found}
             errors.append(found.get(shown[0], found["MAE"]) / _MINUTES_IN_UNIT.get(output, 1))
             if self.folder:
-                save_and_show(tested, self.folder / name)
+                save_and_show(tested, self.folder, str(Path(name, RESULTS_FILE)))
         if not errors:
             raise UserError("The videos are too short for a clip. Score longer ones.")
         return scores | {"error": float(np.mean(errors))}

@@ -1,7 +1,6 @@
 """mmengine metrics. Each stores one result a sample, since gathering cuts the list to that."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from mmengine.logging import print_log
 
 from mmsurg.errors import UserError
 from mmsurg.evaluation.results import RESULTS_FILE, Results
+from mmsurg.output_folder import OutputFolder
 from mmsurg.reporting.tables import Table
 from mmsurg.tasks.anticipation import AnticipationTask
 from mmsurg.tasks.state_change import PRIORS
@@ -27,8 +27,17 @@ class SavingMetric(BaseMetric):
         self.about: dict[str, Any] = {}
 
     @property
-    def folder(self) -> Path | None:
-        return Path(self.out_dir).expanduser() if self.out_dir else None
+    def folder(self) -> OutputFolder | None:
+        if not self.out_dir:
+            return None
+        checkpoint = self.about.get("checkpoint", "")
+        return OutputFolder(
+            self.out_dir, "test", checkpoint=checkpoint, option="test_evaluator.out_dir"
+        )
+
+    def file_names(self, video_ids: Iterable[str]) -> list[str]:
+        """What a test of these videos saves in `out_dir`."""
+        return [RESULTS_FILE]
 
     @property
     def task_settings(self) -> dict[str, Any]:
@@ -104,8 +113,11 @@ class AnticipationMetric(TaskMetric):
         return Results(about, video, time, horizon, target, prediction)
 
 
-def save_and_show(tested: Results, folder: Path) -> None:
-    tested.save(folder / RESULTS_FILE)
-    rows = {name: row.plain_scores() for name, row in (tested.blind() | {"Model": tested}).items()}
+def save_and_show(tested: Results, folder: OutputFolder, name: str = RESULTS_FILE) -> None:
+    with folder.writing(name) as file:
+        tested.save(file)
+    rows = {key: row.plain_scores() for key, row in (tested.blind() | {"Model": tested}).items()}
     table = Table.of_scores(tested.describe(), tested.task.score_columns(), rows)
-    print_log(f"{table.text()}\nSaved the predictions in {folder}", logger="current")
+    print_log(
+        f"{table.text()}\nSaved the predictions in {(folder.path / name).parent}", logger="current"
+    )

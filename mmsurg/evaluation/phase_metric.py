@@ -1,8 +1,7 @@
 """Phase scores as an mmengine metric."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,14 @@ from mmengine.logging import print_log
 
 from mmsurg.errors import UserError
 from mmsurg.evaluation.metrics import SavingMetric, require_finite
-from mmsurg.evaluation.prediction_files import save_predictions
+from mmsurg.evaluation.prediction_files import (
+    ABOUT_FILE,
+    SCORES_FILE,
+    prediction_file_name,
+    save_predictions,
+)
 from mmsurg.evaluation.results import RESULTS_FILE, Results
-from mmsurg.files import write_json
+from mmsurg.output_folder import OutputFolder
 from mmsurg.reporting.phase_tables import flat_scores, score_tables
 from mmsurg.scores.phase import Timeline, phase_scores
 from mmsurg.sources import source_class
@@ -53,6 +57,9 @@ class PhaseMetric(SavingMetric):
         super().__init__(out_dir=out_dir, prefix=prefix)
         self.background = background
 
+    def file_names(self, video_ids: Iterable[str]) -> list[str]:
+        return [*map(prediction_file_name, video_ids), ABOUT_FILE, SCORES_FILE, RESULTS_FILE]
+
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
             truth, probabilities = (sample[key].cpu().numpy() for key in ("gt_label", "pred_score"))
@@ -86,25 +93,30 @@ class PhaseMetric(SavingMetric):
             )
             for name, group in groups.items()
         }
-        if self.folder:
-            self._save(self.folder, videos, scores)
-            self._as_results(videos, videos.keys() - groups[subset]).save(
-                self.folder / RESULTS_FILE
-            )
+        if folder := self.folder:
+            self._save(folder, videos, scores)
+            with folder.writing(RESULTS_FILE) as file:
+                self._as_results(videos, videos.keys() - groups[subset]).save(file)
         both = flat_scores(scores[BOTH]) if BOTH in scores else {}
         return flat_scores(scores[subset]) | {f"{BOTH}/{name}": both[name] for name in both}
 
-    def _save(self, folder: Path, videos: dict[str, Timeline], scores: dict[str, dict]) -> None:
+    def _save(
+        self, folder: OutputFolder, videos: dict[str, Timeline], scores: dict[str, dict]
+    ) -> None:
         for name, group in scores.items():
             title = "Validation and test videos together, as the HID-SSM paper reports them"
             title = title if name == BOTH else f"The {name} videos"
             print_log(f"{title}:\n{score_tables(group, per_phase=name != BOTH)}", logger="current")
         meta = self.dataset_meta
-        source = source_class(meta["dataset"])(folder)
+        source = source_class(meta["dataset"])(folder.path)
         predictions = {video_id: video.prediction for video_id, video in videos.items()}
         save_predictions(folder, source, meta["track"], meta["classes"], predictions)
-        write_json(folder / "scores.json", scores | {"left_out": self.about.get("left_out", {})})
-        print_log(f"Saved the predictions, for `mmsurg score`, in {folder}", logger="current")
+        about = {
+            "left_out": self.about.get("left_out", {}),
+            "checkpoint": folder.checkpoint or None,
+        }
+        folder.write_json(SCORES_FILE, scores | about)
+        print_log(f"Saved the predictions, for `mmsurg score`, in {folder.path}", logger="current")
 
     def _as_results(self, videos: dict[str, Timeline], with_val: set[str]) -> Results:
         rows = []

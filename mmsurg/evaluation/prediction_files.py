@@ -11,7 +11,7 @@ import numpy as np
 from mmsurg.errors import UserError, listing
 from mmsurg.evaluation.joining import UNSEEN, join, on_one_clock
 from mmsurg.evaluation.prediction_search import find_predictions, read_prediction
-from mmsurg.files import atomic_path, write_json
+from mmsurg.output_folder import OutputFolder
 from mmsurg.scores.phase import RELAXED_SECONDS, phase_scores
 from mmsurg.sources import Source, open_source, resolve_split
 from mmsurg.sources.catalog import source_class
@@ -21,35 +21,40 @@ from mmsurg.sources.formats.tables import is_number
 from mmsurg.tasks import runs
 
 FORMAT_VERSION = 1
+ABOUT_FILE, SCORES_FILE = "predictions.json", "scores.json"
 # What a prediction file says for a second that has no picture.
 NO_FRAME = "NoFrame"
 # No public video is this long, and each has more frames than this.
 _MOST_SECONDS = 4 * 3600
 
 
+def prediction_file_name(video_id: str) -> str:
+    return f"{video_id}-phase.txt"
+
+
 def save_predictions(
-    folder: Path,
+    folder: OutputFolder,
     source: Source,
     track: str,
     classes: Sequence[str],
     videos: Mapping[str, np.ndarray],
 ) -> None:
     """Write each video's class ids, one for each second, as a row of its frame and class name."""
-    folder.mkdir(parents=True, exist_ok=True)
     names = [*classes, NO_FRAME]
     for video_id, ids in videos.items():
         moments = np.arange(len(ids))
         if source.counts_frames:
             moments = moments * round(source.frame_rate(video_id)) + source.first_frame
         with (
-            atomic_path(folder / f"{video_id}-phase.txt") as partial,
+            folder.writing(prediction_file_name(video_id)) as partial,
             partial.open("w", encoding="utf-8", newline="") as file,
         ):
             writer = csv.writer(file, delimiter="\t", lineterminator="\n")
             writer.writerow(["Frame" if source.counts_frames else "Second", "Phase"])
             writer.writerows(zip(moments.tolist(), (names[i] for i in ids.tolist()), strict=True))
     about = {"dataset": source.name, "track": track, "classes": names[:-1]}
-    write_json(folder / "predictions.json", {"format": FORMAT_VERSION, **about})
+    checkpoint = folder.checkpoint or None
+    folder.write_json(ABOUT_FILE, {"format": FORMAT_VERSION, **about, "checkpoint": checkpoint})
 
 
 def score_folders(

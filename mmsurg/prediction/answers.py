@@ -43,9 +43,13 @@ class Answer(_Named):
 
 @dataclass(frozen=True)
 class Prediction(_Named):
-    """Row t of each value is second t, and is NaN if that second has no frame."""
+    """Row t of each value is second t, and is NaN if that second has no frame.
+
+    `checkpoint` is the SHA-256 of the file that the model came from.
+    """
 
     notes: Sequence[str] = ()
+    checkpoint: str = ""
 
     def __len__(self) -> int:
         return len(self.has_answer)

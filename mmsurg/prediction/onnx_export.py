@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from mmsurg.errors import UserError
-from mmsurg.files import atomic_path
 from mmsurg.models import PhaseRecognizer
+from mmsurg.output_folder import OutputFolder
 from mmsurg.prediction.pipeline import stream_step
 from mmsurg.prediction.predictor import Predictor
 from mmsurg.testing import check_unless_shipped
@@ -42,6 +42,8 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     if path.suffix.lower() != ".onnx":
         raise UserError(f"{path}: the name must end in .onnx. Give the checkpoint first.")
     predictor = Predictor.from_checkpoint(checkpoint, device="cpu", dtype="float32")
+    out = OutputFolder(path.parent, "export", checkpoint=predictor.digest, option="FILE.onnx")
+    out.require_free([path.name])
     moments = {kind: predictor.moments(kind).tolist() for kind in ("video", "images")}
     shape = (1, len(moments["video"]), predictor.size, predictor.size, 3)
     inputs = {"frames": torch.randint(256, shape, dtype=torch.uint8)}
@@ -65,6 +67,7 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
         )
     about = {
         "mmsurg_format": FORMAT_VERSION,
+        "checkpoint": predictor.digest,
         "task": predictor.task.settings,
         "classes": predictor.task.classes,
         "preprocessing": predictor.record["preprocessing"] | {"moments": moments},
@@ -73,8 +76,7 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     metadata = {key: json.dumps(value) for key, value in about.items()}
     _forget_sources(program.model)
     program.model.metadata_props.update(metadata)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path) as partial:
+    with out.writing(path.name) as partial:
         program.save(partial, external_data=False)
     return metadata
 

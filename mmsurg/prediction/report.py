@@ -45,6 +45,7 @@ def write_report(
         track=task.track,
         dataset=task["dataset"],
         version=__version__,
+        checkpoint=prediction.checkpoint[:12],
         length=length,
         duration=clock(length),
         notes=prediction.notes,

@@ -38,6 +38,7 @@ def write_timeline(path: Path, prediction: Prediction, name: str, digest: str) -
         "format": FORMAT_VERSION,
         "video": name,
         "digest": digest,
+        "checkpoint": prediction.checkpoint,
         "task": prediction.task.settings,
         "classes": prediction.classes,
         "notes": list(prediction.notes),

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from mmsurg.files import atomic_path
 from mmsurg.reporting.colours import class_colours
 from mmsurg.reporting.tables import Table
 
@@ -25,5 +24,4 @@ def save_bars(table: Table, path: Path) -> None:
     axes.set(xlim=(0, 100), ylim=(len(places) - 0.5, -0.5), xlabel="AP, %")
     figure.suptitle(table.title, fontsize="medium", wrap=True)
     figure.legend(loc="outside lower center", ncols=3)
-    with atomic_path(path) as partial:
-        figure.savefig(partial, dpi=150)
+    figure.savefig(path, dpi=150)

@@ -1,5 +1,6 @@
 """Testing a checkpoint. It needs no stage."""
 
+from functools import partial
 from pathlib import Path
 
 from mmengine import Config
@@ -8,7 +9,7 @@ from mmsurg.checkpoints import read_on_main
 from mmsurg.checkpoints.leaks import leave_out_seen
 from mmsurg.config import resolve
 from mmsurg.config.data import task_of
-from mmsurg.distributed.ranks import join_ranks
+from mmsurg.distributed.ranks import join_ranks, on_main
 from mmsurg.engine import setup
 from mmsurg.engine.logs import RunLog, nested_run
 from mmsurg.engine.runner import PreparedRunner
@@ -43,6 +44,7 @@ def score(cfg: Config, loop: str) -> dict[str, float]:
         about = {
             "seed": meta.get("seed", runner.seed),
             "model": record.get("recipe", checkpoint.digest[:12]) + step,
+            "checkpoint": checkpoint.digest,
             "blind": record.get("blind", {}),
             "left_out": dataset.left_out,
             "is_phantom": phantom_series(dataset.source.root) is not None,
@@ -51,4 +53,6 @@ def score(cfg: Config, loop: str) -> dict[str, float]:
             if isinstance(metric, SavingMetric):
                 metric.about = about
                 metric.out_dir = metric.out_dir or str(Path(runner.log_dir, "predictions"))
+                if folder := metric.folder:
+                    on_main(partial(folder.require_free, metric.file_names(dataset.surgeries)))
         return runner.score(loop)

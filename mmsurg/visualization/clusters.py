@@ -1,6 +1,5 @@
 """A SurgFUTR model's clusters, painted over the frames (the paper's Figures 10 to 13)."""
 
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -13,8 +12,8 @@ from mmengine.model import BaseModel
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
-from mmsurg.files import atomic_path
 from mmsurg.models import SinkhornStateNeck
+from mmsurg.output_folder import OutputFolder
 from mmsurg.reporting.colours import class_colours
 
 _OPACITY, _SIDE = 0.45, 224
@@ -63,6 +62,7 @@ class ClusterHook(Hook):
     ) -> None:
         self.enable, self.interval, self.out_dir = enable, interval, out_dir
         self.show, self.wait_time = show, wait_time
+        self._folder: OutputFolder | None = None
 
     def after_val_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -87,6 +87,8 @@ class ClusterHook(Hook):
             if self.show:
                 runner.visualizer.show(picture, name, self.wait_time)
             if self.out_dir:
-                Path(self.out_dir).mkdir(parents=True, exist_ok=True)
-                with atomic_path(Path(self.out_dir, f"{name}.png")) as partial:
+                self._folder = self._folder or OutputFolder(
+                    self.out_dir, "test", checkpoint=runner.tested_digest, option="--show-dir"
+                )
+                with self._folder.writing(f"{name}.png") as partial:
                     partial.write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

@@ -1,13 +1,12 @@
 """A page of the frames around each label boundary, to see that labels and video line up."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from mmsurg.files import atomic_path
 from mmsurg.media import Frames
 from mmsurg.media.sharing import private
+from mmsurg.output_folder import OutputFolder
 from mmsurg.sources import Surgery
 from mmsurg.tasks import runs
 from mmsurg.visualization.pages import PICTURE_WIDTH, as_jpeg, clock, render, small
@@ -17,7 +16,7 @@ _MOST_CHANGES = 100
 
 
 def write_preview(
-    folder: Path, surgery: Surgery, frames: Frames, classes: Mapping[str, Sequence[str]]
+    folder: OutputFolder, surgery: Surgery, frames: Frames, classes: Mapping[str, Sequence[str]]
 ) -> None:
     """`<id>.html`, for the tracks that have one label at a time. Only its owner can read it."""
     tracks = {
@@ -48,9 +47,8 @@ def write_preview(
         for name, own in shown.items()
     ]
     text = render(__package__, "preview.html", name=surgery.id, tracks=rows, width=PICTURE_WIDTH)
-    folder.mkdir(parents=True, exist_ok=True)
     with (
-        atomic_path(folder / f"{surgery.id}.html") as partial,
+        folder.writing(f"{surgery.id}.html") as partial,
         open(partial, "w", encoding="utf-8", opener=private) as file,
     ):
         file.write(text)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from mmsurg.files import atomic_path
 from mmsurg.models.hid_ssm.inspection import Inspection
 from mmsurg.reporting.colours import class_colours
 
@@ -67,11 +65,6 @@ def draw_timescales(inner: Inspection, ribbons: Ribbons) -> Figure:
         axes.plot(ribbons.spread(values), color="#0072b2", linewidth=0.8)
         axes.set_ylabel(name)
     return figure
-
-
-def save(figure: Figure, path: Path) -> None:
-    with atomic_path(path) as partial:
-        figure.savefig(partial, dpi=150)
 
 
 def _under_ribbons(ribbons: Ribbons, heights: list[float], title: str) -> tuple[Figure, Any]:

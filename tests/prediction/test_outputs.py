@@ -138,7 +138,7 @@ def test_one_bad_video_loses_no_other_and_nothing_holds_a_path_or_a_picture(
         == 1
     )
     assert re.search(r"b\.mp4: the video is .*cut off (at|after) \d", capsys.readouterr().err)
-    assert sorted({file.stem for file in Path("out").iterdir()}) == ["a", "a-2", "c"]
+    assert sorted({file.stem for file in Path("out").glob("[!.]*")}) == ["a", "a-2", "c"]
     texts = {file.name: file.read_text() for file in Path("out").iterdir()}
     assert not any(
         word in text for text in texts.values() for word in ("Smith", str(tmp_path), "base64")
@@ -248,7 +248,7 @@ def test_clusters_reach_the_visualizer_tensorboard_and_the_report(models):
     )
     evaluate(cfg, model.checkpoint)
     events = EventAccumulator(str(next(Path("run").rglob("events.*")))).Reload()
-    assert sorted(events.Tags()["images"]) == sorted(file.stem for file in Path("shown").iterdir())
+    assert sorted(events.Tags()["images"]) == sorted(f.stem for f in Path("shown").glob("*.png"))
     image = events.Images(events.Tags()["images"][0])[0]
     assert (image.width, image.height) == (2 * 224, 224)
     assert main(["predict", str(model.checkpoint), str(model.video), "--pictures"]) == 0
