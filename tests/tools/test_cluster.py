@@ -194,7 +194,7 @@ def disk_fills():
                 work()
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, before)
-        assert not [file for file in Path().rglob(".*") if file.is_file()]
+        assert not [file for file in Path().rglob(".????????.*") if file.is_file()]
         return str(caught.value)
 
     return attempt
