@@ -18,6 +18,7 @@ from mmsurg.files import array_digest, digest_of, file_digest
 from mmsurg.media import Frames
 from mmsurg.media.digests import bytes_digest
 from mmsurg.sources import SUBSETS, Source, open_source, read_surgeries, resolve_split
+from mmsurg.sources.check import describe_dataset
 from mmsurg.sources.pictures import recording_digests
 from mmsurg.tasks import Task
 from mmsurg.upstream.random_state import seed_cpu_generators
@@ -55,6 +56,7 @@ class SurgeryDataset(BaseDataset, ABC):
             raise UserError(f"There is no subset {subset!r}. Use one of: {listing(SUBSETS)}.")
         self.source, self.subset = open_source(name, root), subset
         self.video_folder, self.cache = videos, cache
+        self.split, self.split_protocol = split, protocol
         lists = resolve_split(self.source, split, protocol)
         self.left_out: dict[str, str] = {}
         self.subset_of = dict.fromkeys(lists[subset], subset)
@@ -88,8 +90,9 @@ class SurgeryDataset(BaseDataset, ABC):
 
     def same_patient(self, video_id: str) -> list[str]:
         """The dataset's other videos of this video's patient, in any subset."""
-        patient_of, others = self.source.patient_of, self.source.label_files.keys() - {video_id}
-        return sorted(other for other in others if patient_of(other) == patient_of(video_id))
+        return sorted(
+            {*self.source.videos_by_patient[self.source.patient_of(video_id)]} - {video_id}
+        )
 
     def leave_out(self, reasons: Mapping[str, str]) -> None:
         """Drop these videos, before `full_init`. It is an error if no samples remain."""
@@ -103,6 +106,10 @@ class SurgeryDataset(BaseDataset, ABC):
                 "the weights were trained with (data.split). To score training videos, set "
                 "test_dataloader.dataset.subset=train."
             )
+
+    def describe_source(self) -> list[str]:
+        """How the whole dataset was read and split, as `mmsurg check` says it."""
+        return describe_dataset(self.source, self.split, self.split_protocol)
 
     def describe_left_out(self) -> str:
         by_reason: dict[str, list[str]] = {}

@@ -35,6 +35,7 @@ def summarise(cfg: Config, model: nn.Module, datasets: Datasets) -> str:
     sharing = "; it does not divide, so processes repeat work" if shares < processes else ""
     mean, std = (lookup(cfg.model, f"data_preprocessor.{name}") for name in ("mean", "std"))
     lines = [
+        *datasets["train"].describe_source(),
         *(dataset.describe() for dataset in datasets.values()),
         f"model: {type(model).__name__}, {total:.3g} M parameters, of which {trained:.3g} M train",
         f"first weights: {listing(filter(None, origins)) or 'random'}",

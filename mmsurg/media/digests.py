@@ -22,7 +22,7 @@ def bytes_digest(recording: Frames, cache: str | Path | None) -> str:
     return _cached(compute, f"{recording_key(recording)}.bytes", cache)
 
 
-def pixels_digest(recording: Frames, cache: str | Path | None) -> str:
+def pixels_digest(recording: Frames, cache: str | Path | None, *, store: bool = True) -> str:
     """Of three decoded frames, so it survives a new container or stripped metadata.
 
     It is empty if the three are alike, since blank frames would match any other recording's.
@@ -36,16 +36,19 @@ def pixels_digest(recording: Frames, cache: str | Path | None) -> str:
         digests = [hashlib.sha256(frame.tobytes()).hexdigest() for frame in frames]
         return digest_of(digests)[:32] if len({*digests}) > 1 else ""
 
-    return _cached(compute, f"{recording_key(recording)}.pixels", cache)
+    return _cached(compute, f"{recording_key(recording)}.pixels", cache, store)
 
 
-def _cached(compute: Callable[[], str], name: str, cache: str | Path | None) -> str:
+def _cached(
+    compute: Callable[[], str], name: str, cache: str | Path | None, store: bool = True
+) -> str:
     # Folders are private, so users who share a cache each need their own.
     file = cache_root(cache) / f"digests-v{FORMAT_VERSION}-{digest_of(Path.home())[:8]}" / name
     with suppress(OSError):
         return file.read_text()
     digest = compute()
-    with suppress(OSError):
-        file.parent.mkdir(0o700, parents=True, exist_ok=True)
-        write_text(file, digest)
+    if store:
+        with suppress(OSError):
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            write_text(file, digest)
     return digest

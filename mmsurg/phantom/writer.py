@@ -85,6 +85,9 @@ def write_phantom(
         "cues": cues,
         "mp4": mp4,
     }
+    if source.name == "custom":
+        # Tells this split.json from one that the user has edited, which is the default split.
+        settings["split"] = split
     if (folder / "phantom.json").is_file() and read_json(folder / "phantom.json") == settings:
         return split
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -13,7 +14,8 @@ from mmsurg.errors import UserError, listing
 from mmsurg.media import Frames
 from mmsurg.sources.catalog import open_source, source_class, video_folder
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS, available_kinds, open_pictures
-from mmsurg.sources.splits import require_distinct, resolve_split
+from mmsurg.sources.source import Source
+from mmsurg.sources.splits import describe_split, require_distinct, resolve_split
 from mmsurg.sources.surgery import Surgery
 
 
@@ -47,6 +49,8 @@ def check_dataset(
 ) -> DatasetReport:
     """Read every label file and open every recording. With `decode`, read every frame too.
 
+    Nothing is written, to the dataset or to the cache.
+
     `show` is given each surgery whose pictures fit it, with those and the classes.
     """
     report = DatasetReport(source_class(name).name)
@@ -60,19 +64,17 @@ def check_dataset(
     subsets: dict[str, list[str]] = {}
     try:
         subsets = resolve_split(source, split)
-        report.notes += source.notes()
+        report.notes += describe_dataset(source, split)
     except UserError as error:
         report.problems.append(str(error))
     for subset, ids in subsets.items():
         if missing := [video_id for video_id in ids if video_id not in files]:
             # Having some of the videos is fine, unless the user named the split.
-            (report.problems if split else report.notes).append(
+            (report.problems if split or source.name == "custom" else report.notes).append(
                 f"The {split or 'default'} split's {subset} videos {listing(missing)} have no "
                 f"label file in {source.root}. Add them, or choose another split."
             )
     subset_of = {video_id: subset for subset, ids in subsets.items() for video_id in ids}
-    if subsets and (unplaced := [video_id for video_id in files if video_id not in subset_of]):
-        report.notes.append(f"The split leaves out {listing(unplaced)}, so they are not used.")
 
     surgeries: dict[str, Surgery] = {}
 
@@ -92,12 +94,21 @@ def check_dataset(
         for part in tqdm(parts, total=len(files), desc="Checking", unit="video", disable=None):
             report.videos += part.videos
             report.notes += part.notes
-            report.problems += [text for text in part.problems if text not in report.problems]
+            report.problems += part.problems
     try:
-        require_distinct((surgeries[v], subset_of[v]) for v in subset_of if v in surgeries)
+        placed = ((surgeries[v], subset_of[v]) for v in subset_of if v in surgeries)
+        require_distinct(placed, store=False)
     except UserError as error:
         report.problems.append(str(error))
+    report.problems = list(dict.fromkeys(report.problems))
     return report
+
+
+def describe_dataset(
+    source: Source, split: str | Mapping[str, Any] | None, protocol: str = "standard"
+) -> list[str]:
+    """The summary that `mmsurg check` and training both print."""
+    return source.notes() + describe_split(source, split, protocol)
 
 
 def _check_pictures(surgery: Surgery, report: DatasetReport, decode: bool) -> None:

@@ -42,13 +42,15 @@ def open_pictures(surgery: Surgery, prefer: str = "video") -> Frames:
     return frames
 
 
-def recording_digests(surgery: Surgery, cache: str | Path | None = None) -> set[str]:
+def recording_digests(
+    surgery: Surgery, cache: str | Path | None = None, *, store: bool = True
+) -> set[str]:
     """What a checkpoint knows the recording by. One in common makes two recordings the same."""
     digests = {surgery.digest}
     if surgery.is_known_by_contents:
         # Missing or damaged pictures are reported where they are needed.
         with suppress(UserError):
-            digests.add(pixels_digest(open_pictures(surgery), cache))
+            digests.add(pixels_digest(open_pictures(surgery), cache, store=store))
     return digests - {""}
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.surgery import Surgery
 
 Split = Mapping[str, Sequence[str]]
+
+
+class SuppliedSplit(NamedTuple):
+    """A split that came with the user's dataset: where it is, and its videos as they are typed."""
+
+    origin: Path
+    listed: Any
 
 
 class Source(ABC):
@@ -62,12 +69,27 @@ class Source(ABC):
     def named_split(self, name: str, seed: int) -> Split | None:
         return self.splits.get(name)
 
+    def supplied_splits(self) -> Mapping[str, SuppliedSplit]:
+        """By the name that chooses each. They take the place of the default split."""
+        return {}
+
+    def save_split(self) -> None:
+        """Keep a split that was drawn at random. Only a run that starts to train calls it."""
+        return
+
     def identity(self, series: str | None, video_id: str) -> str:
         """Equal for one operation in any dataset. `series` is a phantom's, or None."""
         return f"{series or 'real'}/{self.name}/{video_id}"
 
     def patient_of(self, video_id: str) -> str:
         return video_id
+
+    @cached_property
+    def videos_by_patient(self) -> dict[str, list[str]]:
+        videos: dict[str, list[str]] = {}
+        for video_id in self.label_files:
+            videos.setdefault(self.patient_of(video_id), []).append(video_id)
+        return videos
 
     def frame_rate(self, video_id: str) -> float:
         """How many of the label files' frame numbers make a second."""
@@ -95,5 +117,5 @@ class Source(ABC):
         return LabelRows(file, "points", False, seconds, seconds + 1, names, labels, lines)
 
     def notes(self) -> list[str]:
-        """What `mmsurg check` should say about the dataset as a whole."""
+        """What `mmsurg check` and training should say about the dataset as a whole."""
         return []

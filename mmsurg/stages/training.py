@@ -106,6 +106,7 @@ class Trainer:
                 if isinstance(metric, SavingMetric):
                     metric.about = {"blind": record["blind"]}
         on_main(set_earlier_run_aside)
+        on_main(data["train"].source.save_split)
         on_main(lambda: folder.begin({name: stage.path for name, stage in stages.items()}))
         return runner, identity.key
 

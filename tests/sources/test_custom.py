@@ -203,7 +203,10 @@ def add_cases(numbers):
 
 
 def split(name=None):
-    return resolve_split(open_source("custom", "root"), name)
+    """As a run that starts to train."""
+    subsets = resolve_split(source := open_source("custom", "root"), name)
+    source.save_split()
+    return subsets
 
 
 def test_the_split_keeps_patients_together_and_never_reshuffles():

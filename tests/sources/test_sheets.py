@@ -335,7 +335,8 @@ def test_frame_folders_that_could_be_shifted_are_refused(numbers, text, message)
 def test_a_read_only_dataset_keeps_its_split_and_takes_new_videos(monkeypatch):
     for number in range(8):
         put(f"labels/v{number}.csv", "0,5,A")
-    before = resolve_split(open_source("custom", "root"), None)
+    before = resolve_split(source := open_source("custom", "root"), None)
+    source.save_split()
     put("labels/new.csv", "0,5,A")
     saved, replace = Path("root/split_order.json").read_text(), Path.replace
 
@@ -345,7 +346,8 @@ def test_a_read_only_dataset_keeps_its_split_and_takes_new_videos(monkeypatch):
         return replace(self, target)
 
     monkeypatch.setattr(Path, "replace", read_only)
-    after = resolve_split(open_source("custom", "root"), None)
+    after = resolve_split(source := open_source("custom", "root"), None)
+    source.save_split()
     assert {k: [v for v in ids if v != "new"] for k, ids in after.items()} == before
     assert Path("root/split_order.json").read_text() == saved
     assert "new" in json.dumps(json.loads(next(Path("work_dirs/splits").iterdir()).read_text()))

@@ -10,10 +10,9 @@ import numpy as np
 from rapidfuzz.distance import OSA
 
 from mmsurg.errors import UserError
+from mmsurg.sources.custom.class_lists import ClassList, read_class_list
 from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
-from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
-from mmsurg.sources.formats.tables import is_number, read_text
-from mmsurg.sources.layout import child
+from mmsurg.sources.formats.tables import is_number
 
 # One column of labels or, for a multi-label track, a column of 0 and 1 for each class.
 TrackRows = LabelRows | dict[str, LabelRows]
@@ -21,48 +20,40 @@ _MOST_CLASSES = 500
 _CLOSING = re.compile(r"(end|stop|finish(ed)?)([ _]of[ _].*)?", re.IGNORECASE)
 
 
-def class_list(base: Path, track: str) -> Path:
-    plain = child(base, "classes.txt")
-    is_plain = track == DEFAULT_TRACK and plain.is_file()
-    return plain if is_plain else child(child(base, "classes"), f"{track}.txt")
-
-
 def first_column(rows: TrackRows) -> LabelRows:
     return rows if isinstance(rows, LabelRows) else next(iter(rows.values()))
 
 
-def classes_of(base: Path, track: str, files: Sequence[TrackRows]) -> list[str]:
-    listed, single = class_list(base, track), [r for r in files if isinstance(r, LabelRows)]
+def classes_of(
+    track: str, files: Sequence[TrackRows], lists: Sequence[Path], place: Path
+) -> ClassList:
+    """From the one file in `lists`, or else from the labels. `place` is where a list would go."""
+    single = [rows for rows in files if isinstance(rows, LabelRows)]
     columns = sorted({name for rows in files if not isinstance(rows, LabelRows) for name in rows})
     if single and columns:
         raise single[0].fault(
             0, f"other {track} files have a 0/1 column for each class. Match them."
         )
-    return _read_list(listed) if listed.is_file() else columns or _used_in(single, listed)
-
-
-def _read_list(file: Path) -> list[str]:
-    names: dict[str, str] = {}
-    for number, line in enumerate(read_text(file).splitlines(), 1):
-        if name := line.strip():
-            if label_key(name) in names:
-                raise UserError(f"{file}, line {number}: {name!r} is listed twice. Keep one.")
-            names[label_key(name)] = name
-    if not names:
-        raise UserError(f"{file}: the file is empty. Write one class on each line.")
-    return list(names.values())
+    if lists[1:]:
+        raise UserError(f"{lists[0]} and {lists[1]} both list the {track} classes. Keep one.")
+    if not lists:
+        return ClassList(place, columns or _used_in(single, place))
+    used = {*columns, *(name for rows in single for name in rows.names)}
+    return read_class_list(lists[0], {*map(label_key, used)})
 
 
 def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
     """Sorted by name, so that the order does not depend on which videos there are."""
     first_use: dict[str, tuple[str, LabelRows]] = {}
-    videos, spellings = Counter[str](), Counter[str]()
-    for rows in files:
+    videos: dict[str, set[int]] = {}
+    spellings = Counter[str]()
+    for index, rows in enumerate(files):
         names = [rows.names[code] for code in np.unique(rows.codes)]
         spellings.update(names)
         used = {label_key(name): name for name in names if name.lower() not in NO_LABEL}
-        videos.update(used.keys())
-        first_use = {key: (name, rows) for key, name in used.items()} | first_use
+        for key, name in used.items():
+            videos.setdefault(key, set()).add(index)
+            first_use.setdefault(key, (name, rows))
 
         if len(first_use) > _MOST_CLASSES:
             raise rows.fault(
@@ -78,9 +69,10 @@ def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
             )
     # With no list to check against, a typing mistake would become a class.
     for pair in combinations(first_use, 2):
-        common, rare = sorted(pair, key=videos.__getitem__, reverse=True)
+        common, rare = sorted(pair, key=lambda key: len(videos[key]), reverse=True)
         (name, rows), other = first_use[rare], first_use[common][0]
-        if is_number(name) != is_number(other) or _is_misspelling(rare, common):
+        is_slip = _is_misspelling(name, other) and not _go_together(videos[rare], videos[common])
+        if is_slip or is_number(name) != is_number(other):
             raise rows.fault(
                 rows.first_row_of(name),
                 f"unknown label {name!r}, where others use {other!r}. Correct it or, if both are "
@@ -95,9 +87,23 @@ def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
     return [key if is_number(key) else usual[key] for key in sorted(first_use, key=natural)]
 
 
+def _go_together(rare: set[int], common: set[int]) -> bool:
+    """A typing mistake takes the right name's place. Two classes share video after video."""
+    return len(rare & common) >= max(2, len(rare) / 2)
+
+
 def _is_misspelling(first: str, second: str) -> bool:
-    shorter = min(len(first), len(second))
-    is_series = re.findall(r"\d+", first) != re.findall(r"\d+", second) or (
-        len(first) == len(second) and first[:-1] == second[:-1]
+    keys = label_key(first), label_key(second)
+    if (distance := OSA.distance(*keys, score_cutoff=2)) > min(min(map(len, keys)) // 6, 2):
+        return False
+    words = [re.findall(r"[^\W_]+", name.casefold()) for name in (first, second)]
+    ours, theirs = ("".join(w for w in a if w not in b) for a, b in (words, words[::-1]))
+    # Step 1 and 2, Suturing A and B, Port II and III, Anastomosis GJ and JJ.
+    is_series = (
+        re.findall(r"\d+", ours) != re.findall(r"\d+", theirs)
+        or (len(ours) == len(theirs) and ours[:-1] == theirs[:-1])
+        or min(len(ours), len(theirs)) < 4 * distance
     )
-    return not is_series and OSA.distance(first, second) <= min(shorter // 6, 2)
+    # Insufflation and Desufflation, Intubation and Extubation, Clamping and Unclamping.
+    has_other_prefix = distance == 2 and ours[:1] != theirs[:1]
+    return not is_series and not has_other_prefix

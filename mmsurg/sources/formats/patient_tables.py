@@ -1,13 +1,12 @@
-"""Whose operation each video shows."""
+"""Tables that say whose operation each video shows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mmsurg.errors import UserError, listing
-from mmsurg.sources.formats.column_titles import best_columns
+from mmsurg.sources.formats.column_titles import best_columns, role_of
 from mmsurg.sources.formats.label_rows import NO_LABEL, label_key
-from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, read_table
-from mmsurg.sources.layout import child
+from mmsurg.sources.formats.tables import Table, read_tables
 
 _ROLES = ("video", "patient")
 
@@ -21,46 +20,48 @@ def is_patient_header(cells: Sequence[str]) -> bool:
     return all(best_columns(cells, role, or_loosely=False) for role in _ROLES)
 
 
-def patients_by_video(
-    base: Path,
-    sheets: Sequence[Table],
-    noted: Mapping[str, str | None],
-    normalise_id: Callable[[str], str],
-) -> dict[str, str]:
-    """From the table of patients, or else as `noted` with the labels, or else one for each video.
+def has_times(header: Sequence[str]) -> bool:
+    return any(role_of(title) in ("start", "point") for title in header)
 
-    `sheets` are such tables inside the label files. `noted` has every video.
-    """
-    files = (child(base, f"patients{suffix}") for suffix in TABLE_SUFFIXES)
-    file = next(filter(Path.is_file, files), None)
-    tables = [read_table(file, is_patient_header, titles="video,patient")] if file else sheets
-    if not tables:
-        return {video_id: f"patient {who}" if who else video_id for video_id, who in noted.items()}
 
-    patients: dict[str, str] = {}
-    for table in tables:
-        for row, video, name in _rows(table):
-            if name and video.strip() and patients.setdefault(normalise_id(video), name) != name:
-                raise table.fault(row, f"{video.strip()} has another patient above. Keep one row.")
-    if missing := [video_id for video_id in noted if video_id not in patients]:
-        raise UserError(f"{tables[0].file}: no patient for {listing(missing)}. Add a row for each.")
-    first_of: dict[str, str] = {}
-    for video_id, who in noted.items():
-        if who and patients[other := first_of.setdefault(who, video_id)] != patients[video_id]:
-            raise UserError(
-                f"{tables[0].file}: {other} and {video_id} have two patients here, and one in the "
-                "labels' patient column. Correct one of them."
+def read_patient_tables(file: Path) -> list[Table]:
+    def is_header(cells: list[str]) -> bool:
+        return bool(best_columns(cells, "video", or_loosely=False))
+
+    return list(read_tables(file, is_header, titles="video,patient").values())
+
+
+def is_patient_table(file: Path) -> bool:
+    """Whether a file of any name has columns of videos and patients, and none of times."""
+    try:
+        headers = [table.header for table in read_tables(file, is_patient_header).values()]
+    except UserError:
+        return False
+    return all(is_patient_header(header) and not has_times(header) for header in headers)
+
+
+def patient_columns(table: Table) -> tuple[int, int]:
+    """Those of the videos and of the patients. Of two columns, the second needs no known title."""
+    found = [best_columns(table.header, role, or_loosely=False) for role in _ROLES]
+    if (
+        len(table.header) == 2
+        and len(found[0]) == 1
+        and role_of(table.header[1 - found[0][0]]) == "label"
+    ):
+        found[1] = [1 - found[0][0]]
+    for role, columns in zip(_ROLES, found, strict=True):
+        if len(columns) != 1:
+            raise table.fault(
+                0,
+                f"which of the columns {listing(table.header) or 'with no header'} is the {role}? "
+                f'Call it "{role}", and give the others another title.',
             )
-    return {video_id: patients[video_id] for video_id in noted}
+    return found[0][0], found[1][0]
 
 
-def _rows(table: Table) -> Iterator[tuple[int, str, str]]:
-    if not table.header:
-        raise table.fault(0, "the table has no header. Start it with the line video,patient.")
-    columns = []
-    for role in _ROLES:
-        best, *others = best_columns(table.header, role)
-        if others:
-            raise table.fault(0, f"several columns could be the {role}. Keep one.")
-        columns.append(table.columns[best])
-    return zip(range(len(table.lines)), columns[0], map(patient_key, columns[1]), strict=True)
+def patient_rows(table: Table) -> Iterator[tuple[int, str, str]]:
+    """Each row that has both: its index, its video as typed, and its `patient_key`."""
+    videos, patients = (table.columns[column] for column in patient_columns(table))
+    for row, (video, patient) in enumerate(zip(videos, map(patient_key, patients), strict=True)):
+        if video.strip() and patient:
+            yield row, video.strip(), patient

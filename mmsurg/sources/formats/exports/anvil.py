@@ -12,6 +12,8 @@ _Times = dict[tuple[str | None, str | None], tuple[float, float]]
 
 def read_anvil(file: OpenedFile) -> Export | None:
     root = file.xml
+    if root is not None and root.tag == "annotation-spec":
+        return Export(file.path, "ANVIL", how=["It specifies the tracks, and has no labels."])
     if root is None or root.tag != "annotation" or root.find("body") is None:
         return None
     export, times = Export(file.path, "ANVIL"), _Times()

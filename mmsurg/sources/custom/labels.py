@@ -1,0 +1,133 @@
+"""A custom dataset's label files as a whole: their videos, tracks and classes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from mmsurg.errors import UserError
+from mmsurg.sources.custom.class_lists import ClassList
+from mmsurg.sources.custom.classes import TrackRows, classes_of
+from mmsurg.sources.custom.folder import Folder
+from mmsurg.sources.formats.label_files import (
+    Sheet,
+    read_label_file,
+    read_sheet,
+    read_track,
+    video_key,
+    video_name,
+)
+from mmsurg.sources.formats.label_rows import LabelRows
+from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
+from mmsurg.sources.formats.presence import presence_columns
+
+
+class Labels:
+    """Reads each file and each video's rows once."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._tracks: dict[str, dict[str, TrackRows]] = {}
+
+    @cached_property
+    def sheets(self) -> dict[Path, Sheet]:
+        """Without the faulty files, whose faults show when their videos are read."""
+        sheets = {}
+        for file in (file for files in self.folder.labels.values() for file in files):
+            with suppress(UserError):
+                sheets[file] = read_sheet(file)
+        return sheets
+
+    @cached_property
+    def files(self) -> dict[str, dict[str | None, Path]]:
+        """For each id: its file in labels/ under None, and those in labels/TRACK/ by track."""
+        ids: dict[str, str] = {}
+        files: dict[str, dict[str | None, Path]] = {}
+        for track in sorted(self.folder.labels, key=lambda track: track or ""):
+            for file in self.folder.labels[track]:
+                names = self.sheets[file].videos if file in self.sheets else [""]
+                for name in (name or file.stem for name in names):
+                    own = files.setdefault(ids.setdefault(video_key(name), video_name(name)), {})
+                    if (other := own.setdefault(track, file)) != file:
+                        raise UserError(
+                            f"{other} and {file} label the same video, {name}. Remove one."
+                        )
+        if not files:
+            unknown = self.folder.names(self.folder.unknown)
+            raise UserError(
+                f"{self.folder.base}: no label files (.csv, .tsv, .txt or .xlsx)"
+                f"{f', only {unknown}' if unknown else ''}. Put a sheet such as labels.xlsx there, "
+                "with the columns video,start,end,label, or a file such as labels/case01.csv for "
+                "each video."
+            )
+        return dict(sorted(files.items(), key=lambda item: (len(item[0]), item[0])))
+
+    def places(self) -> Iterator[tuple[str, Path, Sheet, str]]:
+        """Each video with each of its files, and its name there."""
+        for video_id, files in self.files.items():
+            for file in filter(self.sheets.__contains__, files.values()):
+                yield video_id, file, self.sheets[file], self.sheets[file].name_of(video_id) or ""
+
+    def tracks_of(self, video_id: str) -> dict[str, TrackRows]:
+        if video_id in self._tracks:
+            return self._tracks[video_id]
+        files, tracks = self.files[video_id], dict[str, TrackRows]()
+        tracks |= read_label_file(files[None], video_id) if None in files else {}
+        for track, file in files.items():
+            if track in tracks:
+                raise UserError(f"{files[None]} and {file} both give the {track}. Keep one.")
+            if track is not None:
+                columns = presence_columns(read_label_file(file, video_id))
+                tracks[track] = columns or read_track(file, track, DEFAULT_TRACK, video=video_id)
+        return self._tracks.setdefault(video_id, tracks)
+
+    @cached_property
+    def by_track(self) -> dict[str, list[TrackRows]]:
+        tracks: dict[str, list[TrackRows]] = {}
+        for video_id in self.files:
+            for track, rows in self.tracks_of(video_id).items():
+                tracks.setdefault(track, []).append(rows)
+        self._require_one_title()
+        return tracks
+
+    def is_multi_label(self, track: str) -> bool:
+        return not isinstance(self.by_track[track][0], LabelRows)
+
+    @cached_property
+    def phase_track(self) -> str:
+        """The phase or, without one, the only track that gives each second one label."""
+        single = [track for track in self.by_track if not self.is_multi_label(track)]
+        is_only = len(single) == 1 and DEFAULT_TRACK not in self.by_track
+        return single[0] if is_only else DEFAULT_TRACK
+
+    def list_files(self, track: str) -> list[Path]:
+        """classes/TRACK.txt and, for the phase, classes.txt."""
+
+        def track_of(file: Path) -> str:
+            name = file.stem.lower() if file.parent.name.lower() == "classes" else DEFAULT_TRACK
+            return self.phase_track if name == DEFAULT_TRACK else name
+
+        return [file for file in self.folder.classes if track_of(file) == track]
+
+    @cached_property
+    def classes(self) -> dict[str, ClassList]:
+        place = self.folder.base / "classes"
+        return {
+            track: classes_of(track, files, self.list_files(track), place / f"{track}.txt")
+            for track, files in self.by_track.items()
+        }
+
+    def _require_one_title(self) -> None:
+        """Under two titles, half of the videos would have no labels in either track."""
+        file_with: dict[str, Path] = {}
+        for video_id, files in self.files.items():
+            titles = self.tracks_of(video_id).keys() - files.keys()
+            if len(titles) > 1:
+                return
+            file_with |= {title: files[None] for title in titles - file_with.keys()}
+        if len(file_with) > 1:
+            (first, file), (second, other) = list(file_with.items())[:2]
+            raise UserError(
+                f"{file} calls its labels {first!r}, and {other} {second!r}. Give both one title "
+                f"or, if they are two tracks, put such files in labels/{second}/."
+            )
