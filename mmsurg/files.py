@@ -83,6 +83,12 @@ def read_json(path: Path) -> Any:
         ) from error
     except UnicodeDecodeError as error:
         raise UserError(f"{path}: not UTF-8 text. Save it again as UTF-8.") from error
+    except UserError:
+        raise
+    except (RecursionError, ValueError) as error:
+        raise UserError(
+            f"{path}: too deeply nested, or a number is too long. Correct it."
+        ) from error
 
 
 def digest_of(value: object) -> str:

@@ -170,6 +170,13 @@ def test_a_boris_subject_is_a_patient_only_if_it_goes_with_the_video():
     assert patients("surgeon", "surgeon") == patients("No focal subject", "") == [None, None]
 
 
+def test_a_tier_of_notes_or_of_the_patient_is_no_track():
+    header = "Begin Time - ss.msec\tEnd Time - ss.msec\tphase\tComments\tPatient ID\n"
+    export = read_export(put("a.txt", f'{header}2\t20\tAccess\t"fog\tP7\n40\t58\tClosure\t\tP7'))
+    assert [span[1:5] for span in export.spans] == TIMELINE
+    assert export.variables == {"": {"patient_id": "P7"}}
+
+
 def test_two_annotators_of_one_video_are_kept_apart():
     studio = read_export(put("a.json", task({"result": RESULT}, {"result": RESULT[:1]})), 25)
     assert [span.video[-1] for span in studio.spans] == ["1", "1", "2"]

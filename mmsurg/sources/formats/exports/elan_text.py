@@ -66,7 +66,7 @@ def _read_rows(export: Export, rows: Rows) -> Export:
     end_at = kinds.index(kinds[2], 3) if kinds[2] in kinds[3:] else 3
     # An export of several files ends each row with the file's name and path.
     files = [at for at, cell in enumerate(first) if cell.lower().endswith(".eaf")]
-    width = max(len(row) for _, row in rows)
+    width = 1 + max(at for _, row in rows for at, cell in enumerate(row) if cell)
     label_at = files[0] - 1 if files else width - 1
     if label_at not in (2 * end_at - 2, 3 * end_at - 4):
         raise export.fault(rows[0][0], "export it again with a separate column for each tier.")

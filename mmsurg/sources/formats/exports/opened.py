@@ -46,18 +46,21 @@ class OpenedFile:
         separator = max("\t;,", key=lambda mark: max(line.count(mark) for line in lines))
         return {"": self.rows(separator)}
 
-    def rows(self, separator: str, *, quoted: bool = True) -> Rows:
+    def rows(self, separator: str, *, quoted: bool = True, strict: bool = False) -> Rows:
         quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        reader = csv.reader(io.StringIO(self.text), delimiter=separator, quoting=quoting)
+        reader = csv.reader(
+            io.StringIO(self.text), delimiter=separator, quoting=quoting, strict=strict
+        )
         numbered, line = [], 1
         try:
             for row in reader:
-                if any("\n" in cell and separator in cell.partition("\n")[2] for cell in row):
-                    raise csv.Error("a quoted cell runs into the next row")
                 numbered.append((line, row))
                 line = reader.line_num + 1
         except csv.Error as error:
             raise UserError(f"{self.path}, line {line}: {error}. Close any open quote.") from None
+        # A cell runs over several lines. Unless its quotes are in order, it has swallowed rows.
+        if len(numbered) < reader.line_num and not strict:
+            return self.rows(separator, strict=True)
         return _filled(numbered)
 
     @cached_property
@@ -98,7 +101,8 @@ def line_of(element: Element) -> int:
 
 
 def _filled(numbered: Rows) -> Rows:
-    return [(n, [cell.strip() for cell in row]) for n, row in numbered if "".join(row).strip()]
+    filled = ((line, row) for line, row in numbered if "".join(row).strip())
+    return [(line, [cell.replace("\xa0", " ").strip() for cell in row]) for line, row in filled]
 
 
 class _TreeWithLines(ContentHandler):

@@ -3,12 +3,14 @@
 import math
 import re
 import shlex
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from mmsurg.errors import UserError
 
+_ABOUT_THE_VIDEO = ("patient", "patient_id", "mrn", "split")
 _CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 
 
@@ -57,8 +59,14 @@ class Export:
     def add(self, video: str, track: str, label: str, start: float, end: float, line: int) -> None:
         if not 0 <= start <= end < math.inf:
             raise self.fault(line, f"{label[:40]!r} runs from {start:g} to {end:g} s. Correct it.")
-        name = "_".join(re.findall(r"[^\W_]+", track.lower())) or "phase"
-        if label := " ".join(label.split()):
+        words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", track).lower())
+        name, label = "_".join(words) or "phase", " ".join(label.split())
+        if words and words[-1].removesuffix("s") in ("note", "comment", "remark"):
+            self.say(f"{track!r} is not read (notes).")
+        elif label and name in _ABOUT_THE_VIDEO:
+            if self.variables.setdefault(video, {}).setdefault(name, label) != label:
+                raise self.fault(line, f"a video has one {name}. Correct it, or rename {track!r}.")
+        elif label:
             self.spans.append(Span(video, name, label, round(start, 6), round(end, 6), line))
 
     def add_moment(self, video: str, track: str, label: str, time: float, line: int) -> None:

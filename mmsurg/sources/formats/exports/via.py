@@ -4,10 +4,11 @@ import json
 import re
 from typing import Any
 
+from mmsurg.errors import UserError
 from mmsurg.sources.formats.exports.opened import OpenedFile, Rows
 from mmsurg.sources.formats.exports.spans import Export, media_name
 
-_MALFORMED = (AttributeError, IndexError, KeyError, TypeError, RecursionError, json.JSONDecodeError)
+_MALFORMED = (AttributeError, IndexError, KeyError, TypeError, RecursionError, ValueError)
 _ADVICE = "not a segment as VIA writes it. Export again."
 
 
@@ -33,6 +34,8 @@ def _read_project(export: Export, project: dict[str, Any]) -> None:
         for number, entry in enumerate(project["metadata"].values(), 1):
             video = project["file"][str(project["view"][str(entry["vid"])]["fid_list"][0])]["fname"]
             _add(export, video, entry, project["attribute"], number)
+    except UserError:
+        raise
     except _MALFORMED:
         raise export.fault(number, _ADVICE) from None
 
@@ -54,6 +57,8 @@ def _read_rows(export: Export, header: list[str], rows: Rows, text: str) -> None
             else:
                 entry["z"] = [cells["temporal_segment_start"], cells["temporal_segment_end"]]
             _add(export, json.loads(cells["file_list"])[0], entry, attributes, line)
+    except UserError:
+        raise
     except _MALFORMED:
         raise export.fault(line, _ADVICE) from None
 
