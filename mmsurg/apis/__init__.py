@@ -1,5 +1,6 @@
 """Whole jobs as Python functions."""
 
+from mmsurg.apis.convert import convert
 from mmsurg.apis.explain import explain
 from mmsurg.apis.extract import extract
 from mmsurg.apis.predict import predict_files

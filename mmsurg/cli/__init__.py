@@ -11,8 +11,8 @@ from mmsurg.errors import UserError
 from mmsurg.version import __version__
 
 COMMANDS = (
-    *("demo", "predict", "export", "phantom", "check", "prepare", "extract", "crossval"),
-    *("sfpbench", "score", "compare", "explain", "configs"),
+    *("demo", "predict", "export", "phantom", "check", "convert", "prepare", "extract"),
+    *("crossval", "sfpbench", "score", "compare", "explain", "configs"),
 )
 
 

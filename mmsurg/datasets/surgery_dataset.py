@@ -20,6 +20,7 @@ from mmsurg.media.digests import bytes_digest
 from mmsurg.sources import SUBSETS, Source, open_source, read_surgeries, resolve_split
 from mmsurg.sources.check import describe_dataset
 from mmsurg.sources.pictures import recording_digests
+from mmsurg.sources.surgery import describe_units
 from mmsurg.tasks import Task
 from mmsurg.upstream.random_state import seed_cpu_generators
 
@@ -188,4 +189,5 @@ class SurgeryDataset(BaseDataset, ABC):
         text = f"{subsets}: {samples} in {len(self.surgeries)} surgeries ({kinds})"
         if lost := sum(video.seconds_without_frame for video in self.videos.values()):
             text += f"; {lost} labelled seconds have no frame and are left out"
-        return "\n".join([text, *(f for s in self.surgeries.values() for f in s.faults)])
+        faults = (fault for surgery in self.surgeries.values() for fault in surgery.faults)
+        return "\n".join([text, *faults, *describe_units(self.surgeries.values())])

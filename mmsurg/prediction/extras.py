@@ -14,9 +14,9 @@ from mmsurg.prediction.predictor import Predictor, Recording
 from mmsurg.prediction.report import Picture
 from mmsurg.sources import SOURCES, Source, source_class
 from mmsurg.sources.alignment import labels_per_second
-from mmsurg.sources.formats.label_files import read_label_file, read_track
+from mmsurg.sources.formats.label_files import read_track
 from mmsurg.sources.formats.label_rows import LabelRows
-from mmsurg.sources.formats.presence import presence_columns, presence_track
+from mmsurg.sources.formats.presence import PresenceRows, presence_track
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
 from mmsurg.tasks import Task
 from mmsurg.visualization.clusters import has_clusters, paint_clusters
@@ -30,9 +30,9 @@ def read_truth(file: Path, task: Task, source: Recording) -> np.ndarray:
     if file.suffix.lower() == ".json":
         return _from_dataset(file, task)
     video = source.path.absolute().name.removesuffix(".npy")
-    if columns := presence_columns(read_label_file(file, video), task["classes"]):
-        return presence_track(columns, task["classes"], partial(_per_second, source))
     rows = read_track(file, task.track, video=video)
+    if isinstance(rows, PresenceRows):
+        return presence_track(rows, task["classes"], partial(_per_second, source))
     first_class = SOURCES.get(task["dataset"], Source).first_class
     return _per_second(source, rows, rows.class_ids(task["classes"], first_class))
 

@@ -16,7 +16,7 @@ from mmsurg.sources.catalog import open_source, source_class, video_folder
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS, available_kinds, open_pictures
 from mmsurg.sources.source import Source
 from mmsurg.sources.splits import describe_split, require_distinct, resolve_split
-from mmsurg.sources.surgery import Surgery
+from mmsurg.sources.surgery import Surgery, describe_units
 
 
 @dataclass
@@ -95,6 +95,7 @@ def check_dataset(
             report.videos += part.videos
             report.notes += part.notes
             report.problems += part.problems
+    report.notes += describe_units(surgeries[v] for v in files if v in surgeries)
     try:
         placed = ((surgeries[v], subset_of[v]) for v in subset_of if v in surgeries)
         require_distinct(placed, store=False)

@@ -1,6 +1,6 @@
 """The record that every dataset becomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,6 +40,8 @@ class Surgery:
     is_known_by_contents: bool = False
     # What the reader found wrong and worked around.
     faults: Sequence[str] = ()
+    # What the video's length showed about the unit of the labels.
+    unit_notes: Sequence[str] = ()
 
     @property
     def seconds(self) -> int:
@@ -63,3 +65,12 @@ class Surgery:
                 "Add them, or choose another data.track."
             )
         return self.labels[name]
+
+
+def describe_units(surgeries: Iterable[Surgery]) -> list[str]:
+    """Each of the `unit_notes` once, with the videos that have it."""
+    ids: dict[str, list[str]] = {}
+    for surgery in surgeries:
+        for note in surgery.unit_notes:
+            ids.setdefault(note, []).append(surgery.id)
+    return [f"{listing(own, 3)}: {note}" for note, own in ids.items()]

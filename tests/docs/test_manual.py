@@ -51,6 +51,7 @@ RUN_ELSEWHERE = re.compile(
 DATASETS = {
     "forecaster": ["multibypass140"],
     "custom": ["custom"],
+    "labels": ["custom"],
     "surgfutr": ["custom"],
     "data": ["cholect50", "autolaparo"],
     "sfpbench": ["cholect50"],

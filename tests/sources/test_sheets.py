@@ -122,14 +122,14 @@ def test_each_videos_fault_is_named_with_its_line(videos):
         ("start,end,label\n0,1e12,A\n", "line 2: the labels run for .* the limit is 48"),
         ("start,label\n0,A\n0.02,B\n0.04,C\n".replace("0.0", "0.00"), "line 4.*Name the unit"),
         ("video,start,label\n,0,A\ncase1,1,B\n", "line 2: the row names no video"),
-        ("start (min.sec),label\n0,A\n0.20,B\n", "the unit of .* is unknown"),
-        ("start (mm:ss),label\n0,A\n0.20,B\n", "line 3: '0.20' is not mm:ss"),
+        ("start (min sec),label\n0,A\n0.20,B\n", "the unit of .* is unknown"),
+        ("start (mm:ss),label\n0,A\n0.20,B\n", "line 3: '0.20' is not in mm:ss"),
         ("part,start,end,label\n1,0,5,A\n2,8,30,B\n", "start again with each 'part'"),
         ('start,label,notes\n0,A,"bleeds\n9,B,\n20,C,\n', "line 2: .*Close any open quote"),
         ('start,label,notes\n0,A,"bleeds\n9,B,\n20,C,"ok"\n', "line 2: .*Close any open quote"),
-        ("Start,Ende,Phase\n0,9,A\n12,30,B\n", "if 'Ende' is the end"),
+        ("Start,Ende,Phase\n0,9,A\n12,30,B\n", "not clear what 'Ende' holds"),
         ("start,label\n0,A\n9,B\n20,End of surgery\n", "line 4: if 'End of surgery' closes"),
-        ("Beginn,Ende,Phase\nx,y,A\n", "name the columns start,end,label"),
+        ("Beginn,Ende,Phase\nx,y,A\n", "line 1: it is not clear what column 1"),
         ("frame,label\n" + "".join(f"{i},x{i}\n" for i in range(600)), "over 500 different"),
     ],
     ids=lambda text: text[:24],
@@ -190,13 +190,11 @@ def test_a_patients_videos_stay_together(place, title):
     header = [
         "video",
         title if place == "column" else "notes",
-        "Patient age",
+        "comment",
         "start",
         "end",
         "label",
     ]
-    if place != "column":
-        header[2] = "comment"
     sheets = {"Patients": patients} if place == "sheet" else {}
     put_workbook("labels.xlsx", S=[header, *rows], **sheets)
     for ids in resolve_split(open_source("custom", "root"), None).values():

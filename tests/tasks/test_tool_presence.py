@@ -93,9 +93,9 @@ def test_no_other_file_names_it():
     [
         ("start,end,Hook,Clip Applier\n0,2,1,0\n2,3,1,1\n4,5,0,0", None),
         ("second;clip applier;HOOK\n0;0;1\n1;0;1.0\n2;1;1\n3;;\n4;0;0", None),
-        ("start,end,Hook,Clip Applier\n0,2,1,\n2,3,1,1", "clip_applier is blank at 0 s"),
-        ("start,end,Hook,Bag\n0,2,1,0", "expected a column for each of"),
-        ("start,end,label\n0,2,Hook", "other tool files have a 0/1 column"),
+        ("start,end,Hook,Clip Applier\n0,2,1,\n2,3,1,1", "line 2: Clip Applier is blank"),
+        ("start,end,Hook,Bag\n0,2,1,0", "expected a column of 0 and 1 for each"),
+        ("start,label\n0,Hook", "several tool labels can hold at once"),
     ],
 )
 def test_your_own_tools_are_read_from_a_column_for_each(rows, message):
@@ -106,7 +106,7 @@ def test_your_own_tools_are_read_from_a_column_for_each(rows, message):
         with pytest.raises(UserError, match=message):
             read_dataset("custom", "own")
     else:
-        assert open_source("custom", "own").classes == {"tool": ["clip_applier", "hook"]}
+        assert open_source("custom", "own").classes == {"tool": ["Clip Applier", "Hook"]}
         track = read_dataset("custom", "own")["a"].labels["tool"]
         assert track.tolist() == [[0, 1], [0, 1], [1, 1], [-1, -1], [0, 0]]
 

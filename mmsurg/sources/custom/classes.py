@@ -12,32 +12,29 @@ from rapidfuzz.distance import OSA
 from mmsurg.errors import UserError
 from mmsurg.sources.custom.class_lists import ClassList, read_class_list
 from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
+from mmsurg.sources.formats.presence import PresenceRows
 from mmsurg.sources.formats.tables import is_number
 
-# One column of labels or, for a multi-label track, a column of 0 and 1 for each class.
-TrackRows = LabelRows | dict[str, LabelRows]
 _MOST_CLASSES = 500
 _CLOSING = re.compile(r"(end|stop|finish(ed)?)([ _]of[ _].*)?", re.IGNORECASE)
 
 
-def first_column(rows: TrackRows) -> LabelRows:
-    return rows if isinstance(rows, LabelRows) else next(iter(rows.values()))
-
-
 def classes_of(
-    track: str, files: Sequence[TrackRows], lists: Sequence[Path], place: Path
+    track: str, files: Sequence[LabelRows], lists: Sequence[Path], place: Path
 ) -> ClassList:
     """From the one file in `lists`, or else from the labels. `place` is where a list would go."""
-    single = [rows for rows in files if isinstance(rows, LabelRows)]
-    columns = sorted({name for rows in files if not isinstance(rows, LabelRows) for name in rows})
-    if single and columns:
+    single = [rows for rows in files if not isinstance(rows, PresenceRows)]
+    several = [rows for rows in files if isinstance(rows, PresenceRows)]
+    if single and several:
         raise single[0].fault(
-            0, f"other {track} files have a 0/1 column for each class. Match them."
+            0, f"in {several[0].file}, several {track} labels can hold at once. Use one layout."
         )
+    by_key = {label_key(name): name for rows in several for name in rows.names}
+    columns = [by_key[key] for key in sorted(by_key)]
     if lists[1:]:
         raise UserError(f"{lists[0]} and {lists[1]} both list the {track} classes. Keep one.")
     if not lists:
-        return ClassList(place, columns or _used_in(single, place))
+        return ClassList(place, columns if several else _used_in(single, place))
     used = {*columns, *(name for rows in single for name in rows.names)}
     return read_class_list(lists[0], {*map(label_key, used)})
 

@@ -11,8 +11,7 @@ import numpy as np
 from mmsurg.errors import UserError
 from mmsurg.files import digest_of, sampled_digest
 from mmsurg.media import Frames, open_frames
-from mmsurg.sources.alignment import first_frame, labels_per_second
-from mmsurg.sources.custom.classes import first_column
+from mmsurg.sources.alignment import check_units, first_frame, fit_to_video, labels_per_second
 from mmsurg.sources.custom.folder import base_of, sort_files
 from mmsurg.sources.custom.labels import Labels
 from mmsurg.sources.custom.patients import patient_tables, patients_by_video
@@ -23,7 +22,7 @@ from mmsurg.sources.custom.supplied_splits import supplied_splits
 from mmsurg.sources.formats.label_files import video_key
 from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
-from mmsurg.sources.formats.presence import presence_track
+from mmsurg.sources.formats.presence import PresenceRows, presence_track
 from mmsurg.sources.formats.tables import Table
 from mmsurg.sources.source import Source, Split, SuppliedSplit
 from mmsurg.sources.surgery import Surgery
@@ -112,9 +111,11 @@ class Custom(Source):
         tracks, track = self._labels.tracks_of(video_id), self._own_name(track)
         if track not in tracks:
             raise UserError(f"{self.label_files[video_id]}: {video_id} has no {track} labels.")
-        if isinstance(rows := tracks[track], LabelRows):
-            return self._labels.classes[track].named(rows)
-        return super().label_rows(video_id, track)
+        if isinstance(rows := tracks[track], PresenceRows):
+            return super().label_rows(video_id, track)
+        if rows.open_unit:
+            rows = fit_to_video(rows, self.recording(video_id))[0]
+        return self._labels.classes[track].named(rows)
 
     def frame_rate(self, video_id: str) -> float:
         pictures = self.recording(video_id)
@@ -126,18 +127,19 @@ class Custom(Source):
     def read(self, video_id: str, videos: Path | None = None) -> Surgery:
         video, images = self._video(video_id, videos), self._images(video_id)
         files, pictures = self._labels.tracks_of(video_id), self._open(video, images)
+        unit_notes = check_units(files.values(), pictures)
         per_second, found = partial(labels_per_second, pictures=pictures), {}
         for track, rows in files.items():
             classes = self._labels.classes[track]
-            if isinstance(rows, LabelRows):
-                found[track] = per_second(rows, classes.named(rows).class_ids(classes.names))
+            if isinstance(rows, PresenceRows):
+                found[track] = presence_track(classes.named(rows), classes.names, per_second)
             else:
-                found[track] = presence_track(rows, classes.names, per_second)
+                found[track] = per_second(rows, classes.named(rows).class_ids(classes.names))
         longest = max(found, key=lambda track: len(found[track]))
         labels = {t: self._unlabelled(t, len(found[longest])) for t in self._labels.classes}
         for track, values in found.items():
             labels[track][: len(values)] = values
-        last = first_column(files[longest])
+        last = files[longest]
         # By its contents, it is known under another name, and two hospitals' case01 stay apart.
         content = (
             sampled_digest(pictures.files())
@@ -155,6 +157,7 @@ class Custom(Source):
             first_image=None,
             last_line=int(last.lines[-1]),
             may_end_early=last.form == "spans",
+            unit_notes=unit_notes,
         )
 
     def notes(self) -> list[str]:

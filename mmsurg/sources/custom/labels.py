@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmsurg.errors import UserError
 from mmsurg.sources.custom.class_lists import ClassList
-from mmsurg.sources.custom.classes import TrackRows, classes_of
+from mmsurg.sources.custom.classes import classes_of
 from mmsurg.sources.custom.folder import Folder
 from mmsurg.sources.formats.label_files import (
     Sheet,
@@ -19,7 +19,7 @@ from mmsurg.sources.formats.label_files import (
 )
 from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
-from mmsurg.sources.formats.presence import presence_columns
+from mmsurg.sources.formats.presence import PresenceRows
 
 
 class Labels:
@@ -27,7 +27,7 @@ class Labels:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._tracks: dict[str, dict[str, TrackRows]] = {}
+        self._tracks: dict[str, dict[str, LabelRows]] = {}
 
     @cached_property
     def sheets(self) -> dict[Path, Sheet]:
@@ -68,22 +68,22 @@ class Labels:
             for file in filter(self.sheets.__contains__, files.values()):
                 yield video_id, file, self.sheets[file], self.sheets[file].name_of(video_id) or ""
 
-    def tracks_of(self, video_id: str) -> dict[str, TrackRows]:
+    def tracks_of(self, video_id: str) -> dict[str, LabelRows]:
         if video_id in self._tracks:
             return self._tracks[video_id]
-        files, tracks = self.files[video_id], dict[str, TrackRows]()
-        tracks |= read_label_file(files[None], video_id) if None in files else {}
-        for track, file in files.items():
-            if track in tracks:
-                raise UserError(f"{files[None]} and {file} both give the {track}. Keep one.")
-            if track is not None:
-                columns = presence_columns(read_label_file(file, video_id))
-                tracks[track] = columns or read_track(file, track, DEFAULT_TRACK, video=video_id)
+        files, tracks = self.files[video_id], dict[str, LabelRows]()
+        for folder, file in files.items():
+            # In labels/step/, the main column is the step, whatever its title.
+            main = folder and read_track(file, folder, DEFAULT_TRACK, video=video_id)
+            for title, rows in read_label_file(file, video_id).items():
+                track = folder if folder and rows is main else title
+                if (other := tracks.setdefault(track, rows)) is not rows:
+                    raise UserError(f"{other.file} and {file} both give the {track}. Keep one.")
         return self._tracks.setdefault(video_id, tracks)
 
     @cached_property
-    def by_track(self) -> dict[str, list[TrackRows]]:
-        tracks: dict[str, list[TrackRows]] = {}
+    def by_track(self) -> dict[str, list[LabelRows]]:
+        tracks: dict[str, list[LabelRows]] = {}
         for video_id in self.files:
             for track, rows in self.tracks_of(video_id).items():
                 tracks.setdefault(track, []).append(rows)
@@ -91,7 +91,7 @@ class Labels:
         return tracks
 
     def is_multi_label(self, track: str) -> bool:
-        return not isinstance(self.by_track[track][0], LabelRows)
+        return isinstance(self.by_track[track][0], PresenceRows)
 
     @cached_property
     def phase_track(self) -> str:
@@ -124,7 +124,7 @@ class Labels:
             titles = self.tracks_of(video_id).keys() - files.keys()
             if len(titles) > 1:
                 return
-            file_with |= {title: files[None] for title in titles - file_with.keys()}
+            file_with |= {t: self.tracks_of(video_id)[t].file for t in titles - file_with.keys()}
         if len(file_with) > 1:
             (first, file), (second, other) = list(file_with.items())[:2]
             raise UserError(

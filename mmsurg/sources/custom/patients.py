@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from mmsurg.errors import UserError, listing
-from mmsurg.sources.custom.classes import TrackRows
 from mmsurg.sources.custom.labels import Labels
 from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
 from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
@@ -13,6 +12,7 @@ from mmsurg.sources.formats.patient_tables import (
     patient_rows,
     read_patient_tables,
 )
+from mmsurg.sources.formats.presence import PresenceRows
 from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table
 
 
@@ -83,7 +83,7 @@ def _from_tables(
 
 
 def _refuse_tracks_that_group_videos(
-    videos: Iterable[Mapping[str, TrackRows]], labels: set[str]
+    videos: Iterable[Mapping[str, LabelRows]], labels: set[str]
 ) -> None:
     """A column with one value in all of a video's rows may be its patient, whatever its title.
 
@@ -91,7 +91,9 @@ def _refuse_tracks_that_group_videos(
     """
     labels, values = set(labels), dict[str, dict[str, LabelRows]]()
     for tracks in videos:
-        columns = {name: rows for name, rows in tracks.items() if isinstance(rows, LabelRows)}
+        columns = {
+            name: rows for name, rows in tracks.items() if not isinstance(rows, PresenceRows)
+        }
         for name, rows in columns.items():
             beside = [r for r in columns.values() if r is not rows and r.file == rows.file]
             keys = {label_key(label) for label in rows.names if label.lower() not in NO_LABEL}

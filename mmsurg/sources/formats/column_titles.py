@@ -1,58 +1,167 @@
-"""What a table's columns hold, by their titles."""
+"""What a column's title says. A title is understood only if every word in it is known.
 
+One word alone decides nothing: "surgeon action" is not the surgeon, nor "needle end" an end.
+"""
+
+import re
+import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-from mmsurg.sources.formats.tables import Table, words
-
-POINT_WORDS = ("frame", "frames", "time", "timestamp", "second", "seconds", "sec", "t")
-# The first role that has a word of the title is the column's. Its likeliest words come first.
-_ROLES = {
-    "other": ("note", "notes", "comment", "comments", "remarks", "confidence", "score"),
-    "duration": ("duration", "length"),
-    "start": ("start", "started", "begin", "from", "onset"),
-    "end": ("end", "ended", "stop", "stopped", "to", "until", "finish", "finished"),
-    "point": POINT_WORDS,
-    "patient": ("patient", "pat", "mrn", "pid"),
-    "split": ("split", "subset", "partition"),
-    "video": ("video", "videos", "file", "filename", "recording", "case"),
-    "about": (
-        "subject",
-        "surgeon",
-        "date",
-        "annotator",
-        "annotated",
-        "hospital",
-        "centre",
-        "center",
-    ),
+UNKNOWN_UNIT = "?"
+TOOL_WORDS = {"tool", "tools", "instrument", "instruments"}
+_BOUNDS = dict.fromkeys(("start", "started", "begin", "from", "onset"), "start")
+_BOUNDS |= dict.fromkeys(("end", "ended", "stop", "stopped", "to", "until", "offset"), "end")
+_BOUNDS |= {"finish": "end", "finished": "end", "duration": "duration", "length": "duration"}
+_TIME_WORDS = {"time", "timestamp", "timecode", "t"}
+_UNITS = dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s")
+_UNITS |= dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), "ms")
+_UNITS |= dict.fromkeys(("min", "mins", "minute", "minutes"), "min")
+_UNITS |= {"h": "h", "hour": "h", "hours": "h", "frame": "frames", "frames": "frames"}
+_H, _M, _S = "(?:h+|hours?)", "(?:m+|mins?|minutes?)", "(?:s+|secs?|seconds?)"
+_CLOCKS = {
+    "hh:mm:ss": rf"{_H}:{_M}:{_S}([.,:;](ms|msec|s+|f+|m+|0+))?",
+    "hh:mm": rf"{_H}:{_M}",
+    "mm:ss": rf"{_M}:{_S}([.,](ms|msec|s+|f+|0+))?",
+    "mm.ss": rf"{_M}[.,]{_S}",
+    "s": r"ss\.msec",
 }
-_FILLERS = {"id", "name", "number", "no", "nr", "code", "file", "path"}
+# The likeliest word of each role comes first.
+_NAMES = {
+    "patient": ("patient", "pat", "mrn", "pid", "hospital number", "medical record number"),
+    "video": ("video", "videos", "filename", "file", "media", "recording", "case"),
+    "split": ("split", "subset", "partition"),
+    "part": ("part", "video part"),
+    "notes": ("note", "notes", "comment", "comments", "remark", "remarks"),
+    "about": ("surgeon", "annotator", "annotated by", "hospital", "centre", "center", "confidence"),
+}
+_ID_WORDS = {"id", "number", "no", "nr", "index", "idx", "unnamed"}
+_FILLERS = {*_ID_WORDS, "name", "code", "file", "path"}
+_PLAIN_LABEL = {"label", "labels", "class", "name", "id", "surgical", "operative"}
+_PREDICTED = {"prediction", "predictions", "predicted", "pred"}
+_TRUE = {"gt", "true", "truth", "ground", "y"}
+_TRACKS = {"label", "labels", "class", "phase", "phases", "step", "steps", *TOOL_WORDS}
+_PROBABILITIES = {"p", "prob", "probs", "probability", "confidence", "conf", "logit", "logits"}
+_KNOWN = {*_BOUNDS, *_TIME_WORDS, *_UNITS, *_FILLERS, *_TRACKS, "video", "patient", "case"}
 
 
-def role_of(title: str) -> str:
-    parts = _words(title)
-    if [word for word in parts if word not in {*_FILLERS, "video"}] == ["part"]:
-        return "part"
-    return next((role for role, known in _ROLES.items() if {*known} & {*parts}), "label")
+class Title(NamedTuple):
+    """What a title says.
+
+    Args:
+        role: A role of `--column`, a kind of column that holds no labels, or "" if it is unknown.
+        unit: One of `UNITS`, "" if it names none, or `UNKNOWN_UNIT`.
+        track: The track that the column would be. "" for a plain "label".
+        bound: "start" or "end" in a title such as "Dissection start".
+        is_prediction: Whether it has a word such as "predicted".
+    """
+
+    role: str
+    unit: str
+    track: str
+    bound: str
+    is_prediction: bool
+
+
+@lru_cache(maxsize=4096)
+def read_title(title: str) -> Title:
+    text, unit = _without_unit(title)
+    words = _words(text)
+    role = _role(words, has_unit=bool(unit))
+    named = {_UNITS[word] for word in words if word in _UNITS} | {unit} - {""}
+    # In "time in min (mm:ss)", the clock's form is the more exact.
+    unit = unit if ":" in unit else UNKNOWN_UNIT if len(named) > 1 else "".join(named)
+    is_known = {*words} <= _TRACKS | _PLAIN_LABEL | _PREDICTED
+    parts = _words(title) if is_known else re.findall(r"[^\W_]+", title.lower())
+    parts = parts[:-1] if role == "presence" else parts
+    track = "_".join(word for word in parts if word not in _PLAIN_LABEL | _PREDICTED)
+    bounds = {_BOUNDS.get(word) for word in words[:1] + _without_time_words(words)[-1:]}
+    bound = next((bound for bound in ("start", "end") if bound in bounds), "")
+    return Title(role, unit, track, bound, not _PREDICTED.isdisjoint(words))
+
+
+def phase_name(title: str) -> str:
+    """The phase in a title such as "Dissection start (mm:ss)" or "Start of dissection"."""
+    text = _without_unit(title)[0].strip(" _-:")
+    if read_title(title).bound:
+        bound = "|".join(_BOUNDS)
+        suffix = "|".join([*_TIME_WORDS, *_UNITS])
+        after = rf"(?i:{bound})([\s_]*(?i:{suffix}))*$"
+        before = rf"^(?i:{bound})([\s_]+(?i:{suffix}|of)(?=[\s_]))*"
+        text = re.sub(after if re.search(after, text) else before, "", text)
+    return " ".join(text.strip(" _-:").split()) or title
 
 
 def best_columns(header: Sequence[str], role: str, *, or_loosely: bool = True) -> list[int]:
     """Those whose titles name it best. "Patient ID" names the patient; "Patient age" loosely."""
-    known, fits = _ROLES[role], {}
+    names, ranks = _NAMES[role], {}
     for column, title in enumerate(header):
-        rest = [word for word in _words(title) if word not in _FILLERS] or _words(title)[:1]
-        if len(rest) == 1 and rest[0] in known:
-            fits[column] = known.index(rest[0])
-        elif or_loosely and role_of(title) == role:
-            fits[column] = len(known)
-    return [column for column, fit in fits.items() if fit == min(fits.values())]
+        if (name := _name(_words(title))) in names:
+            ranks[column] = names.index(name)
+        elif or_loosely and {*names} & {*_words(title)}:
+            ranks[column] = len(names)
+    return [column for column, rank in ranks.items() if rank == min(ranks.values())]
 
 
-def cells_of(table: Table, role: str) -> Sequence[str]:
-    return next((table.columns[column] for column in best_columns(table.header, role)), ())
+def _role(words: list[str], has_unit: bool) -> str:
+    if not words:
+        return ""
+    if len(words) > 1 and words[-1] in ("label", "presence"):
+        return words[-1]
+    rest = {*_without_time_words(words)} - _ID_WORDS - {"in", "of", "at"}
+    bounds = {_BOUNDS[word] for word in rest if word in _BOUNDS}
+    if len(bounds) == 1 and rest <= {*_BOUNDS, "phase", "step", "segment"}:
+        return bounds.pop()
+    if rest <= {"video"} and _without_time_words(words) != words:
+        return "time"
+    if name := next((role for role, names in _NAMES.items() if _name(words) in names), ""):
+        return name
+    if words[-1] in _NAMES["notes"] or "date" in (words[0], words[-1]):
+        return "about"
+    if _PROBABILITIES & {words[0], words[-1]} or re.fullmatch(r"score\d*", "".join(words)):
+        return "probability"
+    rest = {*words} - _FILLERS - {"surgical", "operative"}
+    if _PREDICTED & rest or (rest and rest <= _TRACKS | _TRUE and not has_unit):
+        return "label"
+    return "number" if {*words} <= {*_ID_WORDS, "0"} else ""
 
 
-def _words(title: str) -> list[str]:
-    parts = words(title)
-    is_patient = parts in (["hospital", "number"], ["hospital", "no"])
-    return ["patient"] if is_patient or parts == ["medical", "record", "number"] else parts
+def _name(words: list[str]) -> str:
+    """Without words such as "id", unless they are part of a name, as in "hospital number"."""
+    whole = " ".join("number" if word in ("no", "nr") else word for word in words)
+    if any(whole in names for names in _NAMES.values()):
+        return whole
+    return " ".join(word for word in words if word not in _FILLERS) or "".join(words[:1])
+
+
+def _without_time_words(words: list[str]) -> list[str]:
+    return [word for word in words if word not in _TIME_WORDS and word not in _UNITS]
+
+
+def _without_unit(title: str) -> tuple[str, str]:
+    """The title without a clock's form or a closing bracket, and the unit that those name."""
+    text, unit = unicodedata.normalize("NFKC", title), ""
+    for clock, pattern in _CLOCKS.items():
+        text, count = re.subn(rf"(?i)(?<![a-z]){pattern}(?![a-z])", " ", text)
+        if count:
+            unit = clock
+            break
+    if bracket := re.search(r"[(\[]([^()\[\]]*)[)\]]\s*$", text):
+        words = {*_words(bracket[1])} - _TIME_WORDS - {"in"}
+        units = {_UNITS[word] for word in words if word in _UNITS}
+        is_clear = len(units) == 1 and not any(map(str.isdigit, words))
+        text = text[: bracket.start()]
+        unit = unit or (units.pop() if is_clear else UNKNOWN_UNIT if words else "")
+    return text, unit
+
+
+def _words(text: str) -> list[str]:
+    """Also those of endFrame, and of two known words that are run together, as in patientid."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", text)
+    words = []
+    for word in re.findall(r"[^\W\d_]+|\d+", spaced.replace("#", " no ").lower()):
+        pairs = ([word[:cut], word[cut:]] for cut in range(3, min(len(word) - 1, 12)))
+        pair = next((pair for pair in pairs if {*pair} <= _KNOWN), None)
+        words += [word] if pair is None or word in _KNOWN else pair
+    return words

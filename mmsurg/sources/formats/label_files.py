@@ -1,57 +1,58 @@
-"""Label and prediction files, and which of their rows belong to which video."""
+"""Label and prediction files: the role of each sheet, and which rows belong to which video."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
+from mmsurg.collector import collector_paused
 from mmsurg.errors import UserError, listing
 from mmsurg.files import cached_while_unchanged
-from mmsurg.media.images import IMAGE_NAME
-from mmsurg.media.video import VIDEO_SUFFIXES
-from mmsurg.sources.formats.column_titles import cells_of, role_of
+from mmsurg.sources.formats.column_roles import holds_numbers, named_columns, with_role
+from mmsurg.sources.formats.column_titles import read_title
+from mmsurg.sources.formats.exported_labels import read_exported
+from mmsurg.sources.formats.exports import read_export
 from mmsurg.sources.formats.label_rows import LabelRows
-from mmsurg.sources.formats.label_tracks import LABEL_TITLES, Tracks, tracks_of
-from mmsurg.sources.formats.patient_tables import is_patient_header, patient_key
-from mmsurg.sources.formats.split_files import SUBSETS, subset_name
-from mmsurg.sources.formats.tables import Table, is_number, name_key, read_tables, words
-from mmsurg.sources.layout import file_key
+from mmsurg.sources.formats.label_table import (
+    LabelTable,
+    facts_of,
+    read_label_table,
+    video_key,
+    video_name,
+    videos_of,
+)
+from mmsurg.sources.formats.label_tracks import Tracks
+from mmsurg.sources.formats.phase_columns import has_phase_starts
+from mmsurg.sources.formats.read_options import NO_OPTIONS, ReadOptions, title_key
+from mmsurg.sources.formats.split_files import subset_list_name
+from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, name_key, read_sheets
 
-# A sheet of this name is for the videos that it names, even if that is one.
+__all__ = ["Sheet", "read_label_file", "read_sheet", "read_track", "video_key", "video_name"]
+
+# A file of this name is for the videos that it names, even if that is one.
 _SHEET_NAMES = {"labels", "phases", "steps", "annotations", "predictions"}
 
 
-class Sheet(NamedTuple):
+@dataclass
+class Sheet(LabelTable):
     """What a file says of each video, by its name there. "" is the video that names the file.
 
     Args:
         videos: Each video's tracks, or what is wrong with its rows.
         patients: From a column of patients, if there is one.
-        patient_tables: A workbook's sheets that list patients and hold no labels.
         subsets: "train", "val", "test" or "excluded", from a split column, if there is one.
-        names: The name in `videos` of each `video_key`.
         readings: Sentences that say how each sheet and column was read.
+        titles: All that `--column` can name in the file.
+        patient_tables: A workbook's sheets that list patients and hold no labels.
+        names: The name in `videos` of each `video_key`.
+        classes: The classes of each track in order, if the file lists them.
     """
 
-    videos: dict[str, Tracks | UserError]
-    patients: dict[str, str]
-    patient_tables: list[Table]
-    subsets: dict[str, str]
-    names: dict[str, str]
-    readings: list[str]
+    patient_tables: list[Table] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)
+    classes: dict[str, list[str]] = field(default_factory=dict)
 
     def name_of(self, video: str) -> str | None:
         """How this file names `video`, or None if it has no rows for it."""
         return "" if "" in self.videos else self.names.get(video_key(video))
-
-
-def video_name(text: str) -> str:
-    """Without a folder or a video's suffix."""
-    path = Path(text.strip().replace("\\", "/"))
-    return path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name
-
-
-def video_key(text: str) -> str:
-    return file_key(video_name(text))
 
 
 def read_track(file: Path, *wanted: str, video: str = "") -> LabelRows:
@@ -72,7 +73,7 @@ def read_label_file(file: Path, video: str = "") -> Tracks:
     sheet = read_sheet(file)
     if (name := sheet.name_of(video)) is None:
         wanted = f"has no rows for {video}" if video else "is for several videos, not for one"
-        raise UserError(f"{file} {wanted}. It names {listing(sheet.videos)}.")
+        raise UserError(f"{file} {wanted}. It names {listing(sheet.videos) or 'none'}.")
     if isinstance(tracks := sheet.videos[name], UserError):
         raise UserError(*tracks.args)
     return tracks
@@ -80,78 +81,127 @@ def read_label_file(file: Path, video: str = "") -> Tracks:
 
 @cached_while_unchanged
 def read_sheet(file: Path) -> Sheet:
-    """A column of videos, or a workbook's sheet for each, puts several videos in one file."""
-    tables = read_tables(file, _is_header, titles="start,end,label or frame,label")
-    of_labels = {title: t for title, t in tables.items() if not _lists_patients(t.header)}
-    if not of_labels:
-        raise UserError(
-            f"{file}: no column of times. Name them start,end or, if this is the table of "
-            f"patients, call it patients{file.suffix}."
-        )
-    others = [table for title, table in tables.items() if title not in of_labels]
-    sheet = Sheet({}, {}, others, {}, {}, [])
-    for title, table in of_labels.items():
-        for name, rows in _by_video(_without_row_numbers(table), title * (len(of_labels) > 1)):
-            if sheet.names.setdefault(video_key(name), name) in sheet.videos:
-                raise rows.fault(0, f"{name} is on another sheet too. Keep one.")
-            try:
-                sheet.videos[name] = tracks_of(rows)
-            except UserError as error:
-                sheet.videos[name] = error.with_traceback(None)
-            for cell in {*cells_of(rows, "split")} - {""}:
-                subset = subset_name(cell) if subset_name(cell) in SUBSETS else "excluded"
-                if sheet.subsets.setdefault(name, subset) != subset:
-                    raise rows.fault(0, f"{name or 'the video'} is in two subsets. Keep one.")
-            if cells := cells_of(rows, "patient"):
-                patients = {*map(patient_key, {*cells})} - {""}
-                if len(patients) != 1:
-                    raise rows.fault(
-                        0, f"{name or 'the video'} needs one patient. Correct that column."
-                    )
-                sheet.patients[name] = patients.pop()
-    if len(sheet.videos) > 1 or name_key(file.stem) in _SHEET_NAMES:
+    return read_labels(file, NO_OPTIONS)
+
+
+@collector_paused()
+def read_labels(path: Path, options: ReadOptions) -> Sheet:
+    """A table, a workbook, or an annotation tool's file or folder.
+
+    A column of videos, or a workbook's sheet for each, puts several videos in one file.
+    """
+    sheet = Sheet()
+    if (export := read_export(path, options.fps)) is not None:
+        _add(sheet, read_exported(export, options), path)
+        sheet.classes = export.classes
+    elif path.suffix.lower() in (*TABLE_SUFFIXES, ""):
+        _add_sheets(sheet, path, options)
+    else:
+        raise UserError(f"{path}: no label format that is read. Save it as .csv or .xlsx.")
+    is_for_several = name_key(path.stem) in _SHEET_NAMES or subset_list_name(path) or path.is_dir()
+    if len(sheet.videos) != 1 or is_for_several:
         return sheet
     ((name, tracks),) = sheet.videos.items()
-    return sheet._replace(
+    return replace(
+        sheet,
         videos={"": tracks},
-        patients={"": sheet.patients[name]} if sheet.patients else {},
-        subsets={"": sheet.subsets[name]} if sheet.subsets else {},
+        patients={"": sheet.patients[name]} if name in sheet.patients else {},
+        subsets={"": sheet.subsets[name]} if name in sheet.subsets else {},
         names={"": ""},
     )
 
 
-def _by_video(table: Table, default: str) -> list[tuple[str, Table]]:
-    """A blank name repeats the one above, as merged cells do."""
-    names = cells_of(table, "video")
-    # A column of each frame's picture is no column of videos.
-    if not any(map(str.strip, names)) or IMAGE_NAME.fullmatch(names[0].strip()):
-        return [(default, table)]
-    rows: dict[str, list[int]] = {}
-    keys, key = {name: video_key(name) for name in {*names}}, ""
-    for row, name in enumerate(names):
-        if not (key := keys[name] or key):
-            raise table.fault(row, "the row names no video. Fill it in.")
-        rows.setdefault(key, []).append(row)
-    return [(names[own[0]].strip(), table.rows(own)) for own in rows.values()]
+def _add_sheets(sheet: Sheet, file: Path, options: ReadOptions) -> None:
+    def is_given(cells: list[str]) -> bool:
+        return any(map(options.role_of, cells))
+
+    tables = read_sheets(file, is_given, _names_times, _names_columns)
+    tables = {title: replace(table, options=options) for title, table in tables.items()}
+    kinds = {title: _kind_of(title, table) for title, table in tables.items()}
+    if "labels" not in kinds.values():
+        if "facts" in kinds.values():
+            raise UserError(
+                f"{file}: no column of times. Name them start,end or, if this is the table of "
+                f"patients, call it patients{file.suffix}."
+            )
+        kinds = dict.fromkeys(kinds, "labels")
+    # A sheet is named after its video, unless it is the only one or is named after a track.
+    of_labels = [title for title, kind in kinds.items() if kind == "labels"]
+    for title in of_labels:
+        found = read_label_table(tables[title])
+        is_video = len(of_labels) > 1 and read_title(title).role != "label"
+        if len(tables) > 1:
+            found.readings = [f"Sheet {title}: {reading}" for reading in found.readings]
+        _add(sheet, found, file, title if is_video else "")
+    for title, table in tables.items():
+        if kinds[title] == "facts":
+            _add_facts(sheet, title, table)
+        elif kinds[title] != "labels":
+            cells = {cell for cells in table.columns for cell in cells if cell.strip()}
+            if kinds[title] == "text" and len({*map(video_key, cells)} & sheet.names.keys()) > 1:
+                raise table.fault(
+                    0,
+                    "the sheet lists the videos. Give it the header video,patient or video,split "
+                    'or, if it says nothing that is needed, call the sheet "notes".',
+                )
+            sheet.readings.append(f"Sheet {title} is not read (notes).")
 
 
-def _without_row_numbers(table: Table) -> Table:
-    """pandas and R write them in a first column with no title."""
-    is_counted = table.header and not table.header[0] and is_number(table.columns[0][0])
-    return (
-        replace(table, header=table.header[1:], columns=table.columns[1:]) if is_counted else table
-    )
+def _kind_of(title: str, table: Table) -> str:
+    """Whether a sheet holds "labels", "facts" about whole videos, or "notes" or other "text"."""
+    roles = [read_title(cell).role for cell in table.header]
+    if not _names_times(table.header):
+        if read_title(title).role == "notes" or name_key(title) in ("readme", "legend"):
+            return "notes"
+        if "video" in roles and {"patient", "split"} & {*roles}:
+            return "labels" if has_phase_starts(table) else "facts"
+        if table.sheet and "label" not in roles:
+            columns = ({cell.strip() for cell in cells} - {""} for cells in table.columns)
+            return "labels" if any(map(holds_numbers, columns)) else "text"
+    return "labels"
 
 
-def _is_header(cells: list[str]) -> bool:
+def _add_facts(sheet: Sheet, title: str, table: Table) -> None:
+    columns = named_columns(table)
+    if with_role(columns, "patient"):
+        sheet.patient_tables.append(table)
+    found = facts_of(table, with_role(columns, "split"), *videos_of(table, columns))
+    for name, subset in found.subsets.items():
+        name = sheet.names.get(video_key(name), name)
+        if sheet.subsets.setdefault(name, subset) != subset:
+            raise table.fault(0, f"{name} is in two subsets. Keep it in one.")
+    read = listing(table.describe(c.index) for c in with_role(columns, "patient", "split"))
+    sheet.readings.append(f"Sheet {title} gives each video's {read}, and holds no labels.")
+
+
+def _add(sheet: Sheet, found: LabelTable, file: Path, default: str = "") -> None:
+    """One video's tracks may be on several sheets, such as one of phases and one of tools."""
+    sheet.readings += found.readings
+    sheet.titles |= {*map(title_key, found.titles)}
+    for own, tracks in found.videos.items():
+        name = sheet.names.setdefault(video_key(own or default), own or default)
+        earlier = sheet.videos.get(name, {})
+        if isinstance(earlier, UserError) or isinstance(tracks, UserError):
+            sheet.videos[name] = earlier if isinstance(earlier, UserError) else tracks
+        elif twice := [track for track in tracks if track in earlier]:
+            text = f"the {twice[0]} of {name or 'the video'} is on another sheet too. Keep one."
+            raise tracks[twice[0]].fault(0, text)
+        else:
+            sheet.videos[name] = earlier | tracks
+        for facts, more in ((sheet.patients, found.patients), (sheet.subsets, found.subsets)):
+            if own in more and facts.setdefault(name, more[own]) != more[own]:
+                raise UserError(f"{file}: two sheets differ on {name}'s patient or subset.")
+    if "" in sheet.videos and len(sheet.videos) > 1:
+        raise UserError(f"{file}: some rows name no video, and others do. Add a column of videos.")
+
+
+def _names_times(cells: list[str]) -> bool:
+    return any(read_title(cell).role in ("start", "end", "time") for cell in cells)
+
+
+def _names_columns(cells: list[str]) -> bool:
+    """For a header with no times."""
+    roles = [read_title(cell).role for cell in cells]
     if len(cells) == 1:
-        return name_key(cells[0]) in LABEL_TITLES
-    return _has_times(cells) or is_patient_header(cells)
-
-
-def _has_times(header: list[str]) -> bool:
-    return any(role_of(title) in ("start", "point") and len(words(title)) <= 5 for title in header)
-
-
-def _lists_patients(header: list[str]) -> bool:
-    return is_patient_header(header) and not _has_times(header)
+        return roles == ["label"] or name_key(cells[0]) in ("name", "id")
+    return sum(map(bool, roles)) > 1

@@ -9,9 +9,11 @@ import numpy as np
 
 from mmsurg.errors import UserError, listing
 from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
+from mmsurg.sources.formats.read_options import NO_OPTIONS, ReadOptions
 from mmsurg.sources.formats.tables import is_number, name_key
 
 NO_LABEL = {"", "-", "-1", "-1.0", "nan", "na", "n/a", "#n/a", "null", "unlabelled", "unlabeled"}
+_DASHES = "-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class LabelRows:
 
     `form` is "spans"; "points", for a row a frame; or "list", for bare labels numbered from 0 here.
     Positions are frame numbers if `in_frames`, else seconds. An infinite end is the video's.
+    Where rows overlap, which they may by under a second, the later one holds.
+
+    `open_unit` is set while the video may still show the times to be in another unit. See
+    `alignment.fit_to_video`. So that a file's tracks get one unit, `reach` is the latest time in
+    any of them, and `has_last_end` says whether that is an end.
     """
 
     file: Path
@@ -31,6 +38,10 @@ class LabelRows:
     codes: np.ndarray
     lines: np.ndarray
     sheet: str = ""
+    open_unit: str = ""
+    reach: float = 0
+    has_last_end: bool = True
+    options: ReadOptions = NO_OPTIONS
 
     @property
     def end(self) -> float:
@@ -38,6 +49,22 @@ class LabelRows:
 
     def fault(self, row: int, text: str) -> UserError:
         return UserError(f"{self.file}, {self.sheet}line {self.lines[row]}: {text}")
+
+    def unclear(
+        self,
+        row: int,
+        text: str,
+        columns: Sequence[tuple[str, str]] = (),
+        unit: str = "",
+        fps: float | None = None,
+    ) -> UserError:
+        """A fault that ends in the command which settles it."""
+        return self.fault(row, f"{text}\n  {self.options.command(self.file, columns, unit, fps)}")
+
+    def first_overlap(self, allowed: float) -> int | None:
+        """The first row that starts `allowed` or more before the end of the one above it."""
+        overlaps = np.flatnonzero(self.ends[:-1] - self.starts[1:] >= allowed - 1e-6)
+        return int(overlaps[0]) + 1 if overlaps.size else None
 
     def first_row_of(self, name: str) -> int:
         return int(np.argmax(self.codes == self.names.index(name)))
@@ -72,11 +99,16 @@ class LabelRows:
             ends = np.minimum(ends, starts + np.ceil(fps))
         rows = replace(self, in_frames=True, starts=starts, ends=ends)
         if rows.end > LONGEST_SURGERY_SECONDS * fps:
-            raise self.fault(
+            raise self.unclear(
                 -1,
                 f"the labels run for {rows.end / fps / 3600:.0f} hours, and the limit is "
                 f"{LONGEST_SURGERY_SECONDS // 3600}. Correct the row, or name the unit in the "
-                "header, as in start_ms or start_frame.",
+                "header, as in start_ms or start_frame. For milliseconds, you can also run:",
+                unit="ms",
+            )
+        if self.in_frames and (row := rows.first_overlap(max(fps, 1))) is not None:
+            raise self.fault(
+                row, f"the row overlaps line {self.lines[row - 1]}. Correct its times."
             )
         return rows
 
@@ -86,9 +118,15 @@ class LabelRows:
         return np.where((rows >= 0) & (positions < self.ends[rows]), values[rows], -1)
 
 
+def is_blank(cell: str) -> bool:
+    """Whether a cell says that there is no value: nothing, dashes, or a word such as n/a."""
+    text = cell.strip().lower()
+    return not text.strip(_DASHES) or (text in NO_LABEL and not is_number(text))
+
+
 def label_key(name: str) -> str:
     """As `name_key`, and 3.0 is 3."""
-    if whole := re.fullmatch(r"0*(\d+)(\.0*)?", name.strip()):
-        return whole[1]
-    is_scientific = re.fullmatch(r"\d\.\d+e\+?\d\d", name.strip())
+    if whole := re.fullmatch(r"(?:(-)|\+)?0*(\d+)(\.0*)?", name.strip()):
+        return (whole[1] or "") + whole[2]
+    is_scientific = re.fullmatch(r"-?\d\.\d+e\+?\d\d", name.strip())
     return f"{float(name):.15g}" if is_scientific else name_key(name)

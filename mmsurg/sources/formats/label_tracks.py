@@ -1,164 +1,207 @@
-"""One video's rows as tracks: a row for each frame, or `start,end,label` rows."""
+"""The tracks in a table's columns of labels, and each video's rows of them."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mmsurg.errors import UserError, listing
-from mmsurg.sources.formats.column_titles import role_of
-from mmsurg.sources.formats.label_rows import LabelRows
-from mmsurg.sources.formats.tables import Table, is_number, words
-from mmsurg.sources.formats.time_columns import read_times
+from mmsurg.errors import listing
+from mmsurg.sources.formats.column_roles import (
+    PRESENCE,
+    Column,
+    group_alike,
+    holds_presence,
+    is_in_tool_folder,
+    values_of,
+    with_role,
+)
+from mmsurg.sources.formats.column_titles import TOOL_WORDS, read_title
+from mmsurg.sources.formats.label_rows import LabelRows, is_blank, label_key
+from mmsurg.sources.formats.presence import from_columns, from_overlapping
+from mmsurg.sources.formats.row_times import RowTimes
+from mmsurg.sources.formats.tables import Table, is_number
 
-DEFAULT_TRACK = "phase"
+DEFAULT_TRACK, TOOL_TRACK = "phase", "tool"
 # Starts the name of a track of predictions, in a file that has other labels too.
 PREDICTED = "predicted_"
-_PLAIN_LABEL = {"label", "labels", "class", "name", "id"}
-_FILLERS = {*_PLAIN_LABEL, "surgical", "operative"}
-_PREDICTED = {"prediction", "predictions", "predicted", "pred"}
-_MOST_FPS = 60
-LABEL_TITLES = {*_PLAIN_LABEL, *_PREDICTED, DEFAULT_TRACK, "step"}
 Tracks = dict[str, LabelRows]
 
 
-def tracks_of(table: Table) -> Tracks:
-    roles = [role_of(title) for title in table.header] or _roles_by_position(table)
-    if any(roles.count(role) > 1 for role in ("start", "end")) or "label" not in roles:
-        raise table.fault(0, "expected the columns frame,label or start,end,label. Name them so.")
-    form, in_frames, starts, ends = _positions(table, roles)
-    _refuse_doubtful_columns(table, roles, starts)
+@dataclass
+class Track:
+    """A track's cells in all rows of a table. Row i holds `names[codes[i]]`, where "" is blank.
 
-    steps = np.diff(starts)
-    if form == "spans" and np.isnan(ends).all() and (steps < 0).any() and (steps > 0).any():
-        # Sorted, a mistyped start would move its phase without a word.
-        row = int(np.argmax(steps < 0)) + 1
-        raise table.fault(row, f"the row starts before line {table.lines[row - 1]}. Correct it.")
-    tracks, order = {}, np.argsort(starts, kind="stable")
-    for name, cells in _label_columns(table, roles).items():
+    Args:
+        names: The different cells.
+        codes: int [rows].
+        reference: How `--column` names its column.
+        may_overlap: Whether it is a multi-label track that has a row for each class in view.
+        classes: For one that has a column for each class, their names.
+        present: For such a track, int8 [names, classes].
+    """
+
+    names: list[str]
+    codes: np.ndarray
+    reference: str = ""
+    may_overlap: bool = False
+    classes: list[str] = field(default_factory=list)
+    present: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, cells: Sequence[str], reference: str, may_overlap: bool) -> "Track":
         code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-        names = [cell.strip() for cell in code_of]
-        codes = np.fromiter(map(code_of.__getitem__, cells), np.int32)[order]
-        places = (starts[order], ends[order], names, codes, table.lines[order])
-        rows = LabelRows(table.file, form, in_frames, *places, table.sheet)
-        tracks[name] = _with_ends(rows)
+        codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
+        # mmsurg puts a quote before text that a spreadsheet would run as a formula.
+        names = [re.sub(r"^'(?=[-=+@])", "", cell.strip()) for cell in code_of]
+        names = ["-" if name and is_blank(name) else name for name in names]
+        return cls(names, codes, reference, may_overlap)
+
+
+def read_tracks(table: Table, columns: list[Column], has_ends: bool) -> dict[str, Track]:
+    flags = [c for c in with_role(columns, "presence") if holds_presence(values_of(table, c))]
+    named = [column for column in with_role(columns, "label", "presence") if column not in flags]
+    if not flags and not named:
+        raise table.fault(0, "no column holds labels. Add one, and call it phase or label.")
+    default = table.file.absolute().parent.name.lower() if is_in_tool_folder(table) else ""
+    claims: dict[str, list[Column]] = {}
+    for column in named:
+        title = read_title(table.title(column.index))
+        name = title.track or default or DEFAULT_TRACK
+        if not title.track and not title.role and len(named) > 1:
+            # A bare "name" beside a better title, or a second column in a file with no header.
+            name = label_key(table.title(column.index)) or f"column_{column.index + 1}"
+        prefix = PREDICTED if title.is_prediction and len(named) > 1 else ""
+        claims.setdefault(prefix + name, []).append(column)
+
+    tracks = {}
+    for name, own in claims.items():
+        # Of a pair such as phase_id and phase_name, the names serve.
+        best = min(own, key=lambda c: (not c.is_given, is_number(table.columns[c.index][0])))
+        for column in own:
+            if column is not best and not group_alike(table, best, column):
+                titles = listing(table.title(column.index) for column in own)
+                raise table.unclear(
+                    0,
+                    f"the columns {titles} differ. Keep the one that is the {name}, or run:",
+                    [("ignore", table.reference(column.index))],
+                )
+            column.reading = f"is not read (it goes with {table.describe(best.index)})"
+        may_overlap = has_ends and (best.role == "presence" or name in TOOL_WORDS)
+        best.reading = f"is the track {name}" if len(named) > 1 or flags else "is the label"
+        best.reading += ", and its rows may overlap" if may_overlap else ""
+        cells = table.columns[best.index]
+        tracks[name] = Track.of(cells, table.reference(best.index), may_overlap)
+    if flags:
+        if (name := default or TOOL_TRACK) in tracks:
+            raise table.fault(0, f"the {name}s are both named and in columns of 0 and 1. Keep one.")
+        tracks[name] = _presence_columns(table, flags, name)
     return tracks
 
 
-def _refuse_doubtful_columns(table: Table, roles: list[str], starts: np.ndarray) -> None:
-    lacks_end = "start" in roles and "end" not in roles and roles.count("label") > 1
-    for column, (title, role) in enumerate(zip(table.header, roles, strict=False)):
-        if role == "part" and len({cell.strip() for cell in table.columns[column]} - {""}) > 1:
-            raise table.fault(
-                0,
-                f"do the times start again with each {title!r}? Count them on from the start of "
-                "the first part, and remove that column.",
-            )
-        if role == "label" and lacks_end and not {*words(title)} & {*_FILLERS, "phase", "step"}:
-            try:
-                times = read_times(table, column, may_be_blank=True)
-            except UserError:
-                continue
-            if (times > starts).any() and not (times < starts).any():
-                raise table.fault(0, f'if {title!r} is the end, call it "end", and else "notes".')
+def _presence_columns(table: Table, columns: list[Column], track: str) -> Track:
+    classes: list[str] = []
+    for column in columns:
+        title = re.sub(r"(?i)^'(?=[-=+@])|[\s_]+presence$", "", table.title(column.index))
+        name = title or f"column {column.index + 1}"
+        if label_key(name) in map(label_key, classes):
+            raise table.fault(0, f"two columns are called {name!r}. Keep one.")
+        classes.append(name)
+        column.reading = f"is a class of the track {track}, which is present where it is 1"
+    code_of: dict[tuple[str, ...], int] = {}
+    rows = zip(*(table.columns[column.index] for column in columns), strict=True)
+    codes = np.array([code_of.setdefault(row, len(code_of)) for row in rows])
+    present = np.array([[PRESENCE.get(c.strip().lower(), -1) for c in row] for row in code_of])
+    if (partly := np.argwhere((present < 0) & (present >= 0).any(1, keepdims=True))).size:
+        code, index = partly[0]
+        row = int(np.argmax(codes == code))
+        raise table.fault(row, f"{classes[index]} is blank. Write 0 where it is absent.")
+    names = ["row" if "".join(row).strip() else "" for row in code_of]
+    return Track(names, codes, classes=classes, present=present.astype(np.int8))
 
 
-def _label_columns(table: Table, roles: list[str]) -> dict[str, Sequence[str]]:
-    """Each track's cells."""
-    claims: dict[str, list[tuple[str, Sequence[str]]]] = {}
-    for column in (index for index, role in enumerate(roles) if role == "label"):
-        title, cells = table.header[column] if table.header else "", table.columns[column]
-        if table.header and not title:
-            row = next(row for row, cell in enumerate(cells) if cell.strip())
-            raise table.fault(row, "more cells than the header has. Quote any name with a comma.")
-        parts = re.findall(r"[^\W_]+", title.lower())
-        name = "_".join(word for word in parts if word not in _FILLERS | _PREDICTED)
-        is_predicted = roles.count("label") > 1 and not _PREDICTED.isdisjoint(parts)
-        name = f"{PREDICTED}{name or DEFAULT_TRACK}" if is_predicted else name or DEFAULT_TRACK
-        claims.setdefault(name, []).append((title, cells))
-
-    columns = {}
-    for name, own in claims.items():
-        # A bare "id" or "name" beside a better title is a row's or a person's.
-        own = [claim for claim in own if claim[0].lower() not in ("id", "name")] or own
-        pairs = len({*zip(*(cells for _, cells in own), strict=True)}) if own[1:] else 0
-        if own[1:] and any(len({*cells}) != pairs for _, cells in own):
-            titles = listing(title for title, _ in own)
-            raise table.fault(0, f"the columns {titles} differ. Keep the one that is the {name}.")
-        # Of a pair such as phase_id and phase_name, the names serve.
-        columns[name] = min((cells for _, cells in own), key=lambda cells: is_number(cells[0]))
-    return columns
-
-
-def _roles_by_position(table: Table) -> list[str]:
-    forms = {1: ["label"], 2: ["point", "label"], 3: ["start", "end", "label"]}
-    if len(table.columns) not in forms:
-        row = next(row for row, cell in enumerate(table.columns[-1]) if cell.strip())
-        raise table.fault(row, f"{len(table.columns)} columns. Add a header that names them.")
-    return forms[len(table.columns)]
-
-
-def _positions(table: Table, roles: list[str]) -> tuple[str, bool, np.ndarray, np.ndarray]:
-    """The form, whether it counts frames, and the starts and ends. An end not given is NaN."""
-    unknown = np.full(len(table.lines), np.nan)
-    if "start" not in roles and "point" not in roles:
-        if (gaps := np.flatnonzero(np.diff(table.lines) > 1)).size:
-            raise table.fault(
-                gaps[0] + 1, "is the empty row above a frame? Remove it, or write -1 in it."
-            )
-        return "list", True, np.arange(len(unknown), dtype=float), unknown
-    column = roles.index("start" if "start" in roles else "point")
-    starts = read_times(table, column)
-    if table.header:
-        in_frames = not {"frame", "frames"}.isdisjoint(words(table.header[column]))
-    else:
-        is_clock = ":" in table.columns[column][-1]
-        in_frames = "start" not in roles and not is_clock and not (starts % 1).any()
-    if "end" not in roles and {"start", "duration"} <= {*roles}:
-        return (
-            "spans",
-            in_frames,
-            starts,
-            starts + read_times(table, roles.index("duration"), may_be_blank=True, start=column),
+def video_tracks(
+    table: Table, times: RowTimes, tracks: dict[str, Track], own: np.ndarray
+) -> Tracks:
+    """The tracks of the video whose rows are `own`."""
+    starts, ends = times.starts[own], times.ends[own]
+    # A phase that did not happen has no times.
+    is_wrong = np.isnan(starts) & (~np.isnan(ends) | (times.form != "spans"))
+    if is_wrong.any() or np.isnan(starts).all():
+        raise table.fault(own[np.argmax(is_wrong)], "the row has no start. Fill it in.")
+    if (backwards := np.flatnonzero(ends < starts)).size:
+        raise table.fault(own[backwards[0]], "the row ends before it starts. Correct its times.")
+    own = own[~np.isnan(starts)]
+    steps, has_ends = np.diff(times.starts[own]), not np.isnan(ends).all()
+    if times.form == "spans" and not has_ends and (steps < 0).any() and (steps > 0).any():
+        # Sorted, a mistyped start would move its phase without a word.
+        at = int(np.argmax(steps < 0))
+        raise table.fault(
+            own[at + 1], f"the row starts before line {table.lines[own[at]]}. Correct it."
         )
-    if "end" in roles:
-        ends = read_times(table, roles.index("end"), may_be_blank=True, start=column)
-        return "spans", in_frames, starts, ends
-    return "spans" if "start" in roles else "points", in_frames, starts, unknown
+    own = own[np.argsort(times.starts[own], kind="stable")]
+    if times.form == "spans" and not times.has_ends:
+        _require_no_doubtful_blank(table, tracks, own)
+    starts, ends = times.starts[own], times.ends[own]
+    rows = LabelRows(
+        *(table.file, times.form, times.in_frames, starts, ends, [], own, table.lines[own]),
+        sheet=table.sheet,
+        open_unit=times.open_unit,
+        reach=float(np.nanmax(np.r_[starts, ends])),
+        has_last_end=not np.isnan(ends[-1]),
+        options=table.options,
+    )
+    return {name: _track_rows(rows, track, times.has_ends) for name, track in tracks.items()}
+
+
+def _require_no_doubtful_blank(table: Table, tracks: dict[str, Track], own: np.ndarray) -> None:
+    """In a log of changes, a phase that is blank beside a new step may be unchanged or absent."""
+    if len(tracks) > 1:
+        filled = np.array([[bool(t.names[c]) for c in t.codes[own]] for t in tracks.values()])
+        is_doubtful = np.logical_or.accumulate(filled[0]) & ~filled[0] & filled[1:].any(0)
+        if is_doubtful.any():
+            raise table.fault(
+                own[np.argmax(is_doubtful)],
+                f'the {next(iter(tracks))} is blank. Repeat it if it goes on, or write "-".',
+            )
+
+
+def _track_rows(rows: LabelRows, track: Track, has_ends: bool) -> LabelRows:
+    """`rows` are a video's with no labels yet. Their `codes` are their places in the table."""
+    used, codes = np.arange(len(track.names)), track.codes[rows.codes]
+    if len(codes) < len(track.codes):
+        used, codes = np.unique(codes, return_inverse=True)
+    rows = replace(rows, names=[track.names[code] for code in used], codes=codes)
+    if has_ends:
+        # In a file of several tracks, the rows of the others are blank in this one.
+        kept = np.array([name != "" for name in rows.names])[codes] & (rows.ends != rows.starts)
+        kept[-1] |= not kept.any()
+        parts = {name: getattr(rows, name)[kept] for name in ("starts", "ends", "codes", "lines")}
+        rows = replace(rows, **parts)
+    if track.may_overlap:
+        return from_overlapping(rows)
+    rows = _with_ends(rows)
+    # Frames are checked once their rate is known.
+    if not rows.in_frames and (row := rows.first_overlap(1)) is not None:
+        text = f"the row overlaps line {rows.lines[row - 1]}. Correct its times."
+        if track.present is not None or not track.reference:
+            raise rows.fault(row, text)
+        raise rows.unclear(
+            row,
+            f"{text} If several labels can hold at once, as tools do, run:",
+            [("presence", track.reference)],
+        )
+    return rows if track.present is None else from_columns(rows, track.classes, track.present[used])
 
 
 def _with_ends(rows: LabelRows) -> LabelRows:
-    """Give an end to rows that have none, and refuse rows that run backwards or overlap."""
-    form, ends, steps = rows.form, rows.ends, np.diff(rows.starts)
-    if np.isnan(ends).all():
-        if (repeats := np.flatnonzero(steps == 0)).size:
-            raise rows.fault(
-                repeats[0] + 1, f"the same moment as line {rows.lines[repeats[0]]}. Keep one row."
-            )
+    """A row with no end lasts until the next or, if it is one of many samples, for their step."""
+    steps, following = np.diff(rows.starts), np.r_[rows.starts[1:], np.inf]
+    if (repeats := np.flatnonzero((steps == 0) & np.isnan(rows.ends[:-1]))).size:
+        line = rows.lines[repeats[0]]
+        raise rows.fault(repeats[0] + 1, f"the same moment as line {line}. Keep one row.")
+    if rows.form != "spans":
         step = np.median(steps) if steps.size else 1
-        # Rows that are far apart, and mostly bring a new label, mark where the phases start.
-        is_far = step > 2 and (not rows.in_frames or step > _MOST_FPS or np.ptp(steps) > 1)
-        if is_far and (np.diff(rows.codes) != 0).mean() > 0.5:
-            form = "spans"
-        ends = np.r_[rows.starts[1:], np.inf]
-        if form != "spans":
-            # Half a step more, since at 29.97 frames a second the steps are not all equal.
-            ends = np.where(ends - rows.starts < 1.5 * step, ends, rows.starts + step)
-        return replace(rows, form=form, ends=ends)
-
-    if (backwards := np.flatnonzero(ends < rows.starts)).size:
-        raise rows.fault(backwards[0], "the row ends before it starts. Correct its times.")
-    # In a file of several tracks, the rows of the others are blank in this one.
-    kept = np.array([name != "" for name in rows.names])[rows.codes] & (ends != rows.starts)
-    if not kept.any():
-        kept[-1] = True
-    fields = {name: getattr(rows, name)[kept] for name in ("starts", "ends", "codes", "lines")}
-    following = np.r_[fields["starts"][1:], np.inf]
-    fields["ends"] = np.where(np.isnan(fields["ends"]), following, fields["ends"])
-    rows = replace(rows, **fields)
-    if (overlaps := np.flatnonzero(rows.starts[1:] < rows.ends[:-1] - 1e-6)).size:
-        raise rows.fault(
-            overlaps[0] + 1, f"the row overlaps line {rows.lines[overlaps[0]]}. Correct its times."
-        )
-    return rows
+        # Half a step more, since at 29.97 frames a second the steps are not all equal.
+        following = np.where(following - rows.starts < 1.5 * step, following, rows.starts + step)
+    return replace(rows, ends=np.where(np.isnan(rows.ends), following, rows.ends))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mmsurg.errors import UserError, listing
-from mmsurg.sources.formats.column_titles import best_columns, role_of
+from mmsurg.sources.formats.column_titles import best_columns, read_title
 from mmsurg.sources.formats.label_rows import NO_LABEL, label_key
-from mmsurg.sources.formats.tables import Table, read_tables
+from mmsurg.sources.formats.tables import Table, read_sheets, read_tables
 
 _ROLES = ("video", "patient")
 
@@ -21,7 +21,7 @@ def is_patient_header(cells: Sequence[str]) -> bool:
 
 
 def has_times(header: Sequence[str]) -> bool:
-    return any(role_of(title) in ("start", "point") for title in header)
+    return any(title.role == "time" or title.bound == "start" for title in map(read_title, header))
 
 
 def read_patient_tables(file: Path) -> list[Table]:
@@ -34,10 +34,11 @@ def read_patient_tables(file: Path) -> list[Table]:
 def is_patient_table(file: Path) -> bool:
     """Whether a file of any name has columns of videos and patients, and none of times."""
     try:
-        headers = [table.header for table in read_tables(file, is_patient_header).values()]
+        tables = read_sheets(file, has_times, is_patient_header).values()
     except UserError:
         return False
-    return all(is_patient_header(header) and not has_times(header) for header in headers)
+    has_labels = any(has_times(table.header) for table in tables)
+    return not has_labels and any(is_patient_header(table.header) for table in tables)
 
 
 def patient_columns(table: Table) -> tuple[int, int]:
@@ -46,7 +47,7 @@ def patient_columns(table: Table) -> tuple[int, int]:
     if (
         len(table.header) == 2
         and len(found[0]) == 1
-        and role_of(table.header[1 - found[0][0]]) == "label"
+        and not read_title(table.header[1 - found[0][0]]).role
     ):
         found[1] = [1 - found[0][0]]
     for role, columns in zip(_ROLES, found, strict=True):

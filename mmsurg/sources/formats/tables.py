@@ -2,25 +2,33 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import zip_longest
+from itertools import product, zip_longest
 from pathlib import Path
+from statistics import multimode
 
 import numpy as np
+from charset_normalizer import from_bytes
 
 from mmsurg.collector import collector_paused
 from mmsurg.errors import UserError, listing
+from mmsurg.sources.formats.column_titles import read_title
+from mmsurg.sources.formats.read_options import NO_OPTIONS, ReadOptions, title_key
 from mmsurg.sources.formats.workbooks import read_workbook
 from mmsurg.sources.layout import visible
 
 TABLE_SUFFIXES = (".csv", ".txt", ".tsv", ".xlsx")
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,:]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 _MOST_TITLE_ROWS = 30
+_MOST_CELLS = 50_000_000
+# Those in which Excel saves text. Among all encodings, a short file's cannot be told.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 IsHeader = Callable[[list[str]], bool]
 
 
@@ -34,19 +42,37 @@ class Table:
     lines: np.ndarray
     # As a message names it, in a workbook that has several.
     sheet: str = ""
+    # The lines that are no rows of the table: titles, comments and totals.
+    other_lines: tuple[int, ...] = ()
+    options: ReadOptions = NO_OPTIONS
 
     def fault(self, row: int, text: str) -> UserError:
         return UserError(f"{self.file}, {self.sheet}line {self.lines[row]}: {text}")
 
-    def rows(self, chosen: Sequence[int]) -> "Table":
-        columns: list[Sequence[str]] = [[cells[row] for row in chosen] for cells in self.columns]
-        return replace(self, columns=columns, lines=self.lines[chosen])
+    def unclear(
+        self, row: int, text: str, columns: Sequence[tuple[str, str]] = (), unit: str = ""
+    ) -> UserError:
+        """A fault that ends in the command which settles it."""
+        return self.fault(row, f"{text}\n  {self.options.command(self.file, columns, unit)}")
+
+    def title(self, column: int) -> str:
+        return self.header[column] if self.header else ""
+
+    def reference(self, column: int) -> str:
+        """How `--column` names it: by its title if that is its own, else by its position."""
+        title = self.title(column)
+        is_own = [title_key(other) for other in self.header].count(title_key(title)) == 1
+        return title if title and is_own and title.isprintable() else str(column + 1)
+
+    def describe(self, column: int) -> str:
+        return repr(self.title(column)[:60]) if self.title(column) else f"column {column + 1}"
 
 
 def name_key(name: str) -> str:
     """Equal for the ways of typing one name, such as ClippingCutting and "clipping and cutting"."""
     text = re.sub(r"[\s_-]and[\s_-]", " ", unicodedata.normalize("NFKC", name).casefold().strip())
-    # Marks between two digits stay, so that step 1.1 is not step 11.
+    # A minus sign stays, and so do marks between two digits: step 1.1 is not step 11.
+    text = re.sub(r"(?<!\S)-(?=\d)", "\N{MINUS SIGN}", text)
     return re.sub(r"(?<!\d)[\s_.,/&-]+|[\s_.,/&-]+(?![\d\s_.,/&-])", "", text)
 
 
@@ -64,13 +90,14 @@ def table_files(folder: Path) -> list[Path]:
 
 def read_text(file: Path) -> str:
     try:
-        return file.read_text(encoding="utf-8-sig")
+        data = file.read_bytes()
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}. Check the path and its permissions.") from error
-    except UnicodeDecodeError as error:
-        raise UserError(
-            f"{file}: not UTF-8 text. Save it again as CSV UTF-8, or as .xlsx."
-        ) from error
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
+    if text is None or "\0" in str(text):
+        raise UserError(f"{file}: not text that can be read. Save it as CSV UTF-8, or as .xlsx.")
+    return str(text).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_table(file: Path, is_header: IsHeader, *, titles: str = "") -> Table:
@@ -80,46 +107,91 @@ def read_table(file: Path, is_header: IsHeader, *, titles: str = "") -> Table:
     return next(iter(tables.values()))
 
 
-@collector_paused()
 def read_tables(file: Path, is_header: IsHeader, *, titles: str = "") -> dict[str, Table]:
-    """By the sheet's name. Rows above the first that `is_header` are titles.
+    """By the sheet's name, those whose header `is_header` or, if none has one, all without one.
 
-    Without a header, the rows start at the top or, given `titles` to suggest, at the first number.
-    Beside sheets that have a header, the others are taken for notes.
+    Given `titles` to suggest, another header is refused. Otherwise it is a row.
+    """
+    sheets = read_sheets(file, is_header, or_unknown=bool(titles))
+    known = {name: t for name, t in sheets.items() if t.header and is_header(t.header)}
+    for table in () if known else sheets.values():
+        if table.header:
+            header = ",".join(table.header)[:60]
+            raise table.fault(0, f"the header {header!r} is unknown. Name the columns {titles}.")
+    return known or sheets
+
+
+@collector_paused()
+def read_sheets(file: Path, *is_header: IsHeader, or_unknown: bool = True) -> dict[str, Table]:
+    """The table on each sheet that has rows, by the sheet's name. A text file is the sheet "".
+
+    The header is the first row that passes a test of `is_header`, the surest first. With
+    `or_unknown`, it may be any row of words above the first with numbers. Rows above it are titles.
     """
     if file.suffix.lower() == ".xlsx":
         found = {name: _filled(enumerate(rows, 1)) for name, rows in read_workbook(file).items()}
     else:
         found = {"": _split(file, read_text(file))}
     found = {name: sheet for name, sheet in found.items() if sheet[0]}
-    headers = {name: _find_header(rows, is_header) for name, (rows, _) in found.items()}
-    names = [name for name in found if headers[name] is not None] or list(found)
     tables = {}
-    for name in names:
-        (rows, lines), at = found[name], headers[name]
-        start = at + 1 if at is not None else _first_row(file, rows, lines, titles) if titles else 0
-        header = [] if at is None else rows[at]
-        rows, lines = _body(header, rows[start:], lines[start:])
+    for name, (rows, lines) in found.items():
+        header, start = _find_header(rows[:_MOST_TITLE_ROWS], is_header, or_unknown)
+        rows, kept = _body(header, rows[start:], lines[start:])
         if rows:
-            table = _table(file, header, rows, lines)
-            tables[name] = replace(table, sheet=f"sheet {name}, " * (len(found) > 1))
+            others = lines[: start - bool(header)]
+            if len(kept) < len(lines) - start:
+                others += sorted({*lines[start:]} - {*kept})
+            table = replace(_table(file, header, rows, kept), other_lines=tuple(others))
+            tables[name] = replace(table, sheet=f"sheet {name}, " if len(found) > 1 else "")
     if not tables:
         raise UserError(f"{file}: the file has no rows. Fill it in, or remove it.")
     return tables
 
 
+def _find_header(
+    rows: list[list[str]], tests: Sequence[IsHeader], or_unknown: bool
+) -> tuple[list[str], int]:
+    """The header, if there is one, and the index of the first row of the table."""
+    # numpy writes the header as a comment.
+    titles = [[row[0].removeprefix("# "), *row[1:]] for row in rows]
+    filled = [[cell for cell in row if cell.strip()] for row in titles]
+    widths = [len(cells) for cells, row in zip(filled, rows, strict=True) if not _is_comment(row)]
+    width, is_wide = max(multimode(widths), default=1), max(widths, default=1) > 1
+    has_number = [any(map(is_number, cells)) for cells in filled]
+    could_be = [not n and (len(c) > 1) == is_wide for c, n in zip(filled, has_number, strict=True)]
+    for test, index in product(tests, range(len(rows))):
+        if could_be[index] and test(filled[index]):
+            return titles[index], index + 1
+    for index, cells in enumerate(filled if or_unknown and is_wide else ()):
+        is_row = has_number[index] and (len(cells) >= width or (is_number(cells[0]) and cells[1:]))
+        if is_row and not _is_comment(rows[index]):
+            # A short row of words is a title, and one as wide as the table is its header.
+            above = [at for at in range(index) if could_be[at] and len(filled[at]) >= width - 1]
+            at = max(above, key=lambda at: len(filled[at]), default=None)
+            return ([], index) if at is None else (titles[at], at + 1)
+    is_over_numbers = rows[1:] and could_be[0] and all(has_number[1:])
+    return (titles[0], 1) if or_unknown and is_over_numbers else ([], 0)
+
+
 def _body(
     header: list[str], rows: list[list[str]], lines: list[int]
 ) -> tuple[list[list[str]], list[int]]:
-    """Without repeats of the header, which pasting leaves, and a last row of totals."""
-    if header[1:] and header in rows:
-        rows, lines = _filled((n, r) for n, r in zip(lines, rows, strict=True) if r != header)
+    """Without comments, repeats of the header, which pasting leaves, and a last row of totals."""
+    if (header[1:] and header in rows) or any(map(_is_comment, rows)):
+        numbered = zip(lines, rows, strict=True)
+        rows, lines = _filled((n, r) for n, r in numbered if r != header and not _is_comment(r))
     if header[1:] and rows and name_key(rows[-1][0]) in ("total", "totals", "total:", "sum"):
         return rows[:-1], lines[:-1]
     return rows, lines
 
 
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith("# ")
+
+
 def _table(file: Path, header: list[str], rows: list[list[str]], lines: list[int]) -> Table:
+    if len(rows) * max(len(header), *map(len, rows)) > _MOST_CELLS:
+        raise UserError(f"{file}: the table has over {_MOST_CELLS:,} cells. Split it by video.")
     columns = list(zip_longest(*rows, fillvalue=""))
     kept = [
         (title.strip(), column or ("",) * len(rows))
@@ -133,7 +205,7 @@ def _table(file: Path, header: list[str], rows: list[list[str]], lines: list[int
 def _filled(numbered: Iterable[tuple[int, list[str]]]) -> tuple[list[list[str]], list[int]]:
     rows, lines = [], []
     for line, row in numbered:
-        if "".join(row).strip() and not row[0].startswith("# "):
+        if "".join(row).strip():
             rows.append(row)
             lines.append(line)
     return rows, lines
@@ -142,8 +214,7 @@ def _filled(numbered: Iterable[tuple[int, list[str]]]) -> tuple[list[list[str]],
 def _split(file: Path, text: str) -> tuple[list[list[str]], list[int]]:
     separator = _separator([line for line in text[-4000:].splitlines() if line.strip()][-20:])
     if separator == " ":
-        # Only the space after a number separates, since names have spaces too.
-        text, separator = re.sub(r"(?m)(?<![^\s])(\d[\d.,:e+]*) +(?=\S)", "\\1\t", text), "\t"
+        text, separator = _with_tabs(file, text), "\t"
     reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):
         rows = list(lenient := reader(io.StringIO(text)))
@@ -165,44 +236,40 @@ def _separator(sample: list[str]) -> str:
         rows = (line.replace('"', "").split(separator) for line in sample)
         return 2 * sum(any(map(is_number, cells)) for cells in rows) >= len(sample)
 
-    # A note may hold another separator.
+    # A note may hold another separator, and so does a drop-frame timecode.
+    sample = [re.sub(r"(:\d\d:\d\d);(?=\d\d,\D|\d\d,\d\d:)", r"\1:", line) for line in sample]
     if common := [s for s in "\t;|," if 2 * sum(s in line for line in sample) >= len(sample)]:
         return next(filter(gives_numbers, common), common[0])
-    is_numbered = sum(len(cells) > 1 and is_number(cells[0]) for cells in map(str.split, sample))
-    return " " if 2 * is_numbered >= len(sample) else "\t"
+    rows = [line.split() for line in sample]
+    numbered = (row[1:] and (is_number(row[0]) or all(map(is_number, row[-2:]))) for row in rows)
+    return " " if 2 * sum(map(bool, numbered)) >= len(sample) else "\t"
 
 
-def _top(rows: list[list[str]]) -> tuple[list[list[str]], bool, list[bool]]:
-    """The first rows' filled cells, whether any has several, and which have a number."""
-    filled = [[cell for cell in row if cell.strip()] for row in rows[:_MOST_TITLE_ROWS]]
-    return filled, any(cells[1:] for cells in filled), [any(map(is_number, c)) for c in filled]
+def _with_tabs(file: Path, text: str) -> str:
+    """For columns that spaces separate. Names have spaces too, so only those by a number count."""
+    number = r"\d[\d.,:;e+]*"
+    # A row that starts with a name: the spaces before its numbers.
+    text = re.sub(
+        rf"(?m)^( *[^\d\s#](?:.{0, 200}?\S)??) +(?={number} +{number}(?!\S))", "\\1\t", text
+    )
+    lines = re.sub(rf"(?m)((?:^ *|\t)(?:{number} +)+)(?=\S)", _tabbed, text).split("\n")
+    first = next((at for at, line in enumerate(lines) if "\t" in line), 0)
+    at = next((at for at in reversed(range(first)) if lines[at].strip()), None)
+    if at is None:
+        return "\n".join(lines)
+    # The line above is the header if it has a title for each column.
+    prefix, line = ("# ", lines[at][2:]) if lines[at].startswith("# ") else ("", lines[at])
+    for gap in (r" {2,}", r" +(?![ (\[])", r"(?i) +(?![ (\[]|(?:time|frame|id|name)\b)"):
+        if len(titles := re.split(gap, line.strip())) == lines[first].count("\t") + 1:
+            lines[at] = prefix + "\t".join(titles)
+            return "\n".join(lines)
+    if any(read_title(word).unit or read_title(word).role == "end" for word in line.split()):
+        raise UserError(
+            f"{file}, line {at + 1}: which words of {line.strip()[:60]!r} belong to which column? "
+            "Separate the columns with tabs or commas."
+        )
+    return "\n".join(lines)
 
 
-def _find_header(rows: list[list[str]], is_header: IsHeader) -> int | None:
-    filled, is_wide, has_number = _top(rows)
-    for index, cells in enumerate(filled):
-        if not has_number[index] and (len(cells) > 1) == is_wide and is_header(cells):
-            return index
-    return None
-
-
-def _first_row(file: Path, rows: list[list[str]], lines: list[int], titles: str) -> int:
-    filled, is_wide, has_number = _top(rows)
-    if not is_wide:
-        if len(filled) > 1 and not has_number[0] and all(has_number[1:]):
-            raise UserError(
-                f"{file}, line {lines[0]}: a single column, {filled[0][0][:40]!r}. Add the labels "
-                'or, if these are they, call it "label".'
-            )
-        return 0
-    starts = (index for index, cells in enumerate(filled) if is_number(cells[0]) and cells[1:])
-    start = next(starts, len(filled))
-    for index in range(start):
-        # Skipped as a title, a mistyped first row would be lost without a word.
-        if start == len(filled) or (has_number[index] and len(filled[index]) == len(filled[start])):
-            raise UserError(
-                f"{file}, line {lines[index]}: {','.join(filled[index])[:60]!r} is neither a known "
-                f"header nor a row that starts with a number. Correct it, or name the columns "
-                f"{titles}."
-            )
-    return start
+def _tabbed(numbers: re.Match[str]) -> str:
+    return re.sub(" +", "\t", numbers[0].lstrip(" "))

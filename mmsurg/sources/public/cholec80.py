@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mmsurg.sources.formats.label_files import read_label_file
+from mmsurg.sources.formats.label_files import read_track
 from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.formats.presence import presence_track
 from mmsurg.sources.layout import camma_identity
@@ -51,4 +51,4 @@ class Cholec80(PhaseTextSource):
         def per_second(rows: LabelRows, values: np.ndarray) -> np.ndarray:
             return rows.numbered(fps).values_at(values, np.arange(seconds) * fps)
 
-        return {"tool": presence_track(read_label_file(file), TOOLS, per_second)}
+        return {"tool": presence_track(read_track(file, "tool"), TOOLS, per_second)}
