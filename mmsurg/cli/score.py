@@ -17,6 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--split", help="the name or file of the split that --subset refers to")
     add("--track", default="phase", help="default: %(default)s")
     add("--fps", type=float, help="frame numbers in a second (default: the dataset's)")
+    add("--prediction-fps", type=float, metavar="FPS", help="the same for the predictions alone")
+    add("--first-number", type=int, metavar="N", help="the predictions' frame or second at 0 s")
     add("--background", nargs="+", default=(), metavar="CLASS", help="these form no segments")
     add("--per-phase", action="store_true", help="print each phase's scores too")
     add("--per-video", action="store_true", help="print each video's scores too")
@@ -24,7 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    options = {name: vars(args)[name] for name in ("track", "split", "fps", "background")}
+    names = ("track", "split", "fps", "prediction_fps", "first_number", "background")
+    options = {name: vars(args)[name] for name in names}
     scores = score_folders(
         args.truth, args.predictions, args.dataset, subsets=args.subset, **options
     )

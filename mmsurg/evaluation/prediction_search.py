@@ -1,87 +1,133 @@
-"""Which file, and which of its columns, holds each video's predictions."""
+"""Which file holds each video's predictions, and what the folder's other files are."""
 
+import filecmp
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from mmsurg.errors import UserError, listing
+from mmsurg.evaluation.prediction_files import ABOUT_FILE, SCORES_FILE
+from mmsurg.evaluation.prediction_rows import has_prediction_column, is_mstcn_result
+from mmsurg.evaluation.results import RESULTS_FILE
+from mmsurg.output_folder import EARLIER, OutputFolder
 from mmsurg.sources import Source
-from mmsurg.sources.formats.label_files import read_label_file, read_sheet, read_track
-from mmsurg.sources.formats.label_rows import LabelRows, label_key
-from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK, PREDICTED
-from mmsurg.sources.formats.tables import table_files
+from mmsurg.sources.formats.label_files import read_sheet
+from mmsurg.sources.formats.tables import TABLE_SUFFIXES
+from mmsurg.sources.layout import visible
 
 _SUFFIX = re.compile(r"[ _.-](annotations?|phases?|pred(ictions?|icted)?|results?|steps?)$", re.I)
+# `mmsurg predict` writes these beside each CSV.
+_COMPANIONS = (".json", ".srt", ".html")
+# A file, and its spelling of the video's name.
+Place = tuple[Path, str]
 
 
 def find_predictions(
     source: Source, ids: Sequence[str], folder: Path
-) -> tuple[dict[str, tuple[Path, str]], list[str]]:
-    """Each video's file with the video's name in it, and notes. `folder` may be one file."""
+) -> tuple[dict[str, Place], list[str]]:
+    """Each video's place, and notes that name every other file. `folder` may be one file."""
+    found, unused = _sort_entries(source, folder)
+    labels = _labels_among(source, found)
+    files = {}
+    for video_id in ids:
+        own = [place for place in found.get(video_id, ()) if place not in labels]
+        if len(own) > 1:
+            raise UserError(f"{listing(file for file, _ in own)} are all for {video_id}. Keep one.")
+        if own:
+            files[video_id] = own[0]
+    notes = [f"{reason}: {listing(names)}." for reason, names in unused.items()]
+    if labels:
+        names = sorted({file.name for file, _ in labels})
+        notes.append(f"These are labels, not predictions: {listing(names)}.")
+    if missing := [video_id for video_id in ids if video_id not in files]:
+        advice = "Add them or, to score some videos only, give --subset test (and --split)."
+        raise UserError(
+            " ".join([f"{folder}: no predictions for {listing(missing)}.", advice, *notes])
+        )
+
+    if others := [video_id for video_id in found if video_id not in files]:
+        notes.append(f"Not in the subset, so not scored: {listing(others)}.")
+    if copies := [key for key, place in files.items() if _is_copy(source, key, place)]:
+        notes.append(f"The predictions of {listing(copies)} are exact copies of their label files.")
+    log = OutputFolder(folder.parent if folder.is_file() else folder, "score")
+    makers = {d[:12] for file, _ in files.values() for d in log.checkpoints_of(file.name)[-1:]}
+    if makers:
+        notes.append(f"Made by checkpoint {listing(sorted(makers))}.")
+    return files, notes
+
+
+def _sort_entries(
+    source: Source, folder: Path
+) -> tuple[dict[str, list[Place]], dict[str, list[str]]]:
+    """The places of each labelled video, and the other entries by why they are unused."""
     stems = Counter(file.stem.lower() for file in source.label_files.values())
     by_name = {
         file.stem.lower(): video_id
         for video_id, file in source.label_files.items()
         if stems[file.stem.lower()] == 1
     }
-    found: dict[str, list[tuple[Path, str]]] = {}
-    unknown = []
-    for file in [folder] if folder.is_file() else table_files(folder):
-        names = [file.stem]
-        while (shorter := _SUFFIX.sub("", names[-1])) != names[-1]:
-            names.append(shorter)
-        known = [*map(source.normalise_id, names), *(by_name.get(name.lower()) for name in names)]
-        video_id = next((name for name in known if name in source.label_files), None)
-        inside = {video_id: video_id} if video_id else _videos_inside(source, file, file == folder)
-        for video_id, name in inside.items():
-            found.setdefault(video_id, []).append((file, name))
-        if not inside:
-            unknown.append(file.name)
-
-    if missing := [video_id for video_id in ids if video_id not in found]:
-        named = f" These files are named after no video: {listing(unknown, 4)}." if unknown else ""
-        raise UserError(
-            f"{folder}: no predictions for {listing(missing)}. Add them or, to score some videos "
-            f"only, give --subset test (and --split).{named}"
-        )
-    files = {}
-    for video_id in ids:
-        # The folder of predictions may hold the labels too.
-        own = [f for f in found[video_id] if not f[0].samefile(source.label_files[video_id])]
-        if len(own) > 1:
-            raise UserError(f"{listing(file for file, _ in own)} are all for {video_id}. Keep one.")
-        files[video_id] = (own or found[video_id])[0]
-    return files, [f"No labels for {listing(unknown)}, so they are not scored."] * bool(unknown)
-
-
-def _videos_inside(source: Source, file: Path, must_read: bool) -> dict[str, str]:
-    """The labelled videos that a sheet for several names, with its spelling of each."""
-    try:
-        names = {source.normalise_id(name): name for name in read_sheet(file).videos}
-    except UserError:
-        if must_read:
-            raise
-        return {}
-    return {video_id: name for video_id, name in names.items() if video_id in source.label_files}
+    found: dict[str, list[Place]] = {}
+    unused: dict[str, list[str]] = {}
+    for file in [folder] if folder.is_file() else visible(folder):
+        is_table = file.suffix.lower() in TABLE_SUFFIXES and file.is_file()
+        is_result = is_mstcn_result(file)
+        if not (is_table or is_result):
+            if not _is_companion(file):
+                reason = "Not read, since they are neither tables nor MS-TCN's results"
+                unused.setdefault(reason, []).append(file.name)
+            continue
+        # MS-TCN's results have no suffix, and a video's name may have a dot.
+        video_id = _video_named(source, by_name, file.stem if is_table else file.name)
+        if video_id:
+            found.setdefault(video_id, []).append((file, video_id))
+            continue
+        try:
+            names = [""] if is_result else list(read_sheet(file).videos)
+        except UserError as error:
+            if file == folder:
+                raise
+            reason = f"Named after no labelled video, and no sheet of predictions ({error})"
+            unused.setdefault(reason, []).append(file.name)
+            continue
+        for name in names:
+            if name and source.normalise_id(name) in source.label_files:
+                found.setdefault(source.normalise_id(name), []).append((file, name))
+            else:
+                entry = f"{name} in {file.name}" if name else file.name
+                unused.setdefault("No labels for these, so not scored", []).append(entry)
+    return found, unused
 
 
-def read_prediction(source: Source, track: str, file: Path, video: str) -> LabelRows:
-    """Beside a column that could be the predictions, one named as the truth is may be just that."""
-    tracks = read_label_file(file, video)
-    others = [name for name in tracks if name.removeprefix(PREDICTED) not in source.classes]
-    marked = [name for name in others if name.startswith(PREDICTED)]
-    for name in (PREDICTED + track, PREDICTED + DEFAULT_TRACK, *marked * (len(marked) == 1)):
-        if name in tracks:
-            return tracks[name]
-    classes = source.track_classes(track)
-    known = {*map(label_key, classes), *(str(n + source.first_class) for n in range(len(classes)))}
-    for name in others if track in tracks else ():
-        rows = tracks[name]
-        if np.array([label_key(cell) in known for cell in rows.names])[rows.codes].mean() > 0.5:
-            raise rows.fault(
-                0, f'is {track} or {name} the prediction? Call that column "prediction".'
-            )
-    return read_track(file, track, video=video)
+def _is_companion(entry: Path) -> bool:
+    """Whether it is one of the other things that mmsurg writes beside its predictions."""
+    if entry.is_dir():
+        return entry.name.startswith(EARLIER)
+    is_beside_table = entry.suffix in _COMPANIONS and entry.with_suffix(".csv").is_file()
+    return is_beside_table or entry.name in (ABOUT_FILE, SCORES_FILE, RESULTS_FILE)
+
+
+def _video_named(source: Source, by_name: Mapping[str, str], stem: str) -> str | None:
+    names = [stem]
+    while (shorter := _SUFFIX.sub("", names[-1])) != names[-1]:
+        names.append(shorter)
+    known = [*map(source.normalise_id, names), *(by_name.get(name.lower()) for name in names)]
+    return next((name for name in known if name in source.label_files), None)
+
+
+def _labels_among(source: Source, found: Mapping[str, list[Place]]) -> set[Place]:
+    """The label files themselves, which would score 100%, and copies in a folder that has both."""
+    copies = {
+        place: video_id
+        for video_id, places in found.items()
+        for place in places
+        if _is_copy(source, video_id, place)
+    }
+    if any(found[video_id][1:] for video_id in copies.values()):
+        return set(copies)
+    return {place for place, key in copies.items() if place[0].samefile(source.label_files[key])}
+
+
+def _is_copy(source: Source, video_id: str, place: Place) -> bool:
+    is_equal = filecmp.cmp(place[0], source.label_files[video_id], shallow=False)
+    return is_equal and not has_prediction_column(*place)

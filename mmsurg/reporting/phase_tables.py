@@ -7,6 +7,7 @@ from mmsurg.reporting.tables import Cell, Table
 from mmsurg.scores.phase import PHASE_SCORES
 
 PROTOCOLS = ("strict", "relaxed", "relaxed_legacy")
+_OVER_VIDEOS = " (+- is the std over videos)"
 _COLUMNS = ("accuracy", *PHASE_SCORES)
 
 
@@ -28,13 +29,17 @@ def score_tables(
     protocols = {name: scores[name] for name in PROTOCOLS if name in scores}
     segments = {name: cell for name, cell in scores["segments"].items() if name != "per_video"}
     count = len(scores["strict"]["per_video"])
-    parts = [_table(f"{count} video{'s' * (count != 1)}, in %", protocols, _COLUMNS)]
+    title = f"{count} video{'s' * (count != 1)}, in %"
+    spread = "+- is the std over videos for accuracy, and over phases for the other scores."
+    parts = [f"{_table(title, protocols, _COLUMNS)}\n{spread}"]
     for name, protocol in protocols.items():
         if per_phase:
-            parts.append(_table(f"{name}, by phase", protocol["per_phase"], PHASE_SCORES))
+            parts.append(
+                _table(f"{name}, by phase{_OVER_VIDEOS}", protocol["per_phase"], PHASE_SCORES)
+            )
         if per_video:
             parts.append(_table(f"{name}, by video", protocol["per_video"], _COLUMNS))
-    parts.append(_table("", {"segments": segments}, list(segments)))
+    parts.append(_table(f"Segment scores{_OVER_VIDEOS}", {"segments": segments}, list(segments)))
     parts.append(
         f"F1 over all frames: {scores['pooled']['micro_f1']:.2f} micro (the pooled accuracy), "
         f"{scores['pooled']['macro_f1']:.2f} from macro precision and recall"

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mmsurg.errors import UserError
+from mmsurg.scores.class_ids import paired_ids
 from mmsurg.scores.resampling import Draws, known_mean, ratio
 from mmsurg.scores.segments import runs, segment_scores
 
@@ -21,7 +23,10 @@ Forgiven = Sequence[tuple[Sequence[int], Sequence[int]]]
 
 @dataclass(frozen=True)
 class Timeline:
-    """One video's true and predicted class ids at its scored moments, `rate` of them a second."""
+    """One video's true and predicted class ids at its scored moments, `rate` of them a second.
+
+    `phase_scores` also takes lists and tensors, and the shapes [moments, 1] and [1, moments].
+    """
 
     truth: np.ndarray
     prediction: np.ndarray
@@ -41,11 +46,11 @@ def phase_scores(
     """
     scored = {}
     for name, video in videos.items():
-        if (kept := (video.truth >= 0) & (video.prediction >= 0)).any():
-            truth, prediction = (ids[kept].astype(int) for ids in (video.truth, video.prediction))
-            scored[name] = Timeline(truth, prediction, video.rate)
+        truth, prediction = paired_ids(video.truth, video.prediction, name, len(classes))
+        if (kept := (truth >= 0) & (prediction >= 0)).any():
+            scored[name] = Timeline(truth[kept], prediction[kept], video.rate)
     if not scored:
-        raise ValueError("No moment has both a label and a prediction.")
+        raise UserError("No moment has both a label and a prediction.")
 
     forgiven = FORGIVEN.get(dataset or "", ())
     scores: dict[str, Any] = {}

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from mmsurg.scores.class_ids import paired_ids
+
 OVERLAPS = (10, 25, 50)
 
 
@@ -19,7 +21,9 @@ def segment_scores(
     truth: np.ndarray, prediction: np.ndarray, background: Sequence[int] = ()
 ) -> dict[str, float]:
     """`edit`, and `f1@10`, `f1@25` and `f1@50` by overlap, for one video, in percent."""
-    true, guessed = (_segments(ids, background) for ids in (truth, prediction))
+    true, guessed = (
+        _segments(ids, background) for ids in paired_ids(truth, prediction, "Segments")
+    )
     similarity = Levenshtein.normalized_similarity(true[0].tolist(), guessed[0].tolist())
     best = _best_overlaps(true, guessed)
     count = true.shape[1] + guessed.shape[1]

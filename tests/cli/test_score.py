@@ -1,10 +1,15 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from mmsurg import UserError
 from mmsurg.cli import main
+from mmsurg.evaluation import score_folders
 from mmsurg.sources.public.cholect50_classes import PHASES
 from tests.helpers import even_times, write_painted_video
 
@@ -78,7 +83,9 @@ def test_a_real_m2cai16_prediction_file_reads(score, real_data):
     [
         ("video01-phase.txt", range(0, 1500, 25), GUESS, ""),
         ("Video1_pred.csv", range(0, 1500, 25), np.take(PHASES, GUESS), "frame\tprediction\n"),
-        ("video01.txt", range(1500), GUESS.repeat(25), "Frame\tPhase\n"),
+        ("video01.txt", range(25, 1525, 25), GUESS, ""),
+        ("video01.txt", range(1, 61), GUESS, "second\tphase\n"),
+        ("video01.txt", np.arange(300) / 5, GUESS.repeat(5), "time (s)\tphase\n"),
         (
             "video01.txt",
             [f"{25 * t}\t{TRUTH[t]}" for t in range(60)],
@@ -109,6 +116,7 @@ def test_files_that_are_both_numbered_by_second_keep_a_window_of_ten_seconds(sco
     ("frames", "labels", "message"),
     [
         (range(60), GUESS, "count rows or seconds, not frames"),
+        (range(300), GUESS.repeat(5), "give --prediction-fps 5."),
         (range(0, 1000, 25), GUESS[:40], "cut off"),
         (range(0, 3000, 50), GUESS, "another rate"),
         (range(250, 1500, 25), GUESS[10:], "10 labelled seconds have no prediction"),
@@ -126,14 +134,148 @@ def test_predictions_that_do_not_fit_are_refused_with_the_cause(score, frames, l
     assert message in score()
 
 
-def test_bare_labels_and_missing_videos_are_refused(score):
-    write("guess/video01.txt", [""] * 1500, GUESS.repeat(25), separator="")
-    assert "no frame numbers" in score()
+def test_missing_videos_and_frames_between_the_labels_are_refused(score):
+    write("guess/video01.txt", range(0, 1500, 25), GUESS)
     write("truth/video50-phase.txt", range(0, 1500, 25), TRUTH)
     assert "no predictions for video50" in score()
-    write("guess/video50.txt", range(1, 1500, 25), GUESS)
+    write("guess/video50.txt", range(12, 1500, 25), GUESS)
     Path("split.json").write_text('{"test": [50]}')
     assert "no predicted frame is in the labels too" in score("--split", "split.json")
+    write("guess/video50.txt", range(1, 1500, 25), GUESS)
+    assert accuracies(score("--split", "split.json")) == [91.67, 100, 91.67]
+
+
+def test_bare_labels_may_be_one_a_second(score):
+    write("guess/video01.txt", [""] * 60, GUESS, separator="")
+    assert accuracies(scores := score()) == [91.67, 100, 91.67]
+    assert "read as 1 a second" in scores["notes"][0]
+
+
+def test_relaxed_scores_need_a_known_rate(score):
+    def both(rate, seconds):
+        """The change comes 20 s late, of which 10 s are forgiven."""
+        for folder, change in (("truth", seconds // 2), ("guess", seconds // 2 + 20)):
+            frames = np.arange(rate * seconds)
+            write(f"{folder}/video01-phase.txt", frames, 1 * (frames >= rate * change))
+
+    both(5, 160)
+    assert "relaxed" not in (scores := score()) and "Give it with --fps" in scores["notes"][0]
+    assert scores["strict"]["accuracy"]["mean"] == 87.5
+    assert accuracies(score("--fps", "5"))[:2] == [87.5, 93.75]
+    both(25, 800)
+    assert accuracies(scores := score())[:2] == [97.5, 98.75] and not scores["notes"]
+
+
+@pytest.mark.parametrize("option", ["--fps", "--prediction-fps"])
+def test_predictions_may_have_a_rate_of_their_own(score, option):
+    write("guess/video01.txt", range(300), GUESS.repeat(5))
+    assert accuracies(scores := score(option, "5")) == [91.67, 100, 91.67]
+    assert ("predictions alone" in str(scores["notes"])) == (option == "--fps")
+
+
+def test_seconds_that_start_at_1_and_end_with_the_labels_need_an_option(score):
+    write("guess/video01.txt", range(1, 60), GUESS[1:], "second\tphase\n")
+    assert "--first-number 1 if" in score()
+    assert accuracies(score("--first-number", "0"))[0] == round(100 * 54 / 59, 2)
+    assert accuracies(score("--first-number", "1"))[0] == round(100 * 53 / 59, 2)
+
+
+def test_your_own_labels_may_count_seconds_from_1(score):
+    write("own/a.csv", range(1, 61), TRUTH, "second\tphase\n")
+    write("guess/a.csv", range(60), TRUTH, "second\tphase\n")
+    scores = score(dataset="custom", truth="own")
+    assert scores["strict"]["accuracy"]["mean"] == 100 and "from 1" in scores["notes"][0]
+
+
+@given(
+    lengths=st.lists(st.integers(4, 30), min_size=2, max_size=4),
+    labels=st.sampled_from(["spans", "seconds", "frames", "frames, one a second"]),
+    rate=st.sampled_from([1, 2, 5, 25, 30]),
+    first=st.sampled_from([0, 1]),
+    form=st.sampled_from(["frame", "second", "no header", "bare"]),
+    is_told=st.booleans(),
+)
+def test_perfect_predictions_in_any_numbering_score_100_or_are_refused(
+    lengths, labels, rate, first, form, is_told
+):
+    ids, ends = np.arange(len(lengths)).repeat(lengths), np.cumsum(lengths)
+    times = {"spans": [f"{a}\t{b}" for a, b in zip(ends - lengths, ends, strict=True)]}
+    dataset, file = "cholec80" if "frames" in labels else "custom", "truth/video01.txt"
+    if labels == "spans":
+        write(file, times["spans"], range(len(lengths)), "start\tend\tphase\n")
+    elif labels == "seconds":
+        write(file, range(len(ids)), ids, "second\tphase\n")
+    else:
+        frames = np.arange(0, 25 * len(ids), 1 if labels == "frames" else 25)
+        write(file, frames, ids[frames // 25])
+    rate = 1 if form == "second" else rate
+    guess, header = ids.repeat(rate), f"{form}\tprediction\n" * (form in ("frame", "second"))
+    if form == "bare":
+        write("guess/video01.txt", [""] * len(guess), guess, separator="")
+    else:
+        write("guess/video01.txt", np.arange(len(guess)) + first, guess, header)
+    options = {"prediction_fps": rate} if is_told and form != "second" else {}
+    try:
+        scores = score_folders("truth", "guess", dataset, **options)
+    except UserError as error:
+        assert not is_told and "fps" in str(error)
+    else:
+        assert scores["strict"]["accuracy"]["mean"] == 100
+
+
+def test_label_files_are_never_scored_as_predictions(score):
+    write("truth/video02-phase.txt", range(0, 1500, 25), TRUTH)
+    write("truth/video01_pred.txt", range(0, 1500, 25), GUESS)
+    for folder in ("truth", shutil.copytree("truth", "copy")):
+        assert "no predictions for video02" in score(predictions=folder)
+    write("truth/video02_pred.txt", range(0, 1500, 25), GUESS)
+    assert accuracies(score(predictions="truth"))[0] == 91.67
+
+
+def test_one_file_may_hold_labels_and_predictions(score):
+    rows = [f"{t}\t{TRUTH[t]}" for t in range(60)]
+    write("own/a.csv", rows, GUESS, "second\tlabel\tprediction\n")
+    scores = score(dataset="custom", truth="own", predictions="own")
+    assert scores["strict"]["accuracy"]["mean"] == pytest.approx(100 * 55 / 60)
+
+
+def test_every_other_file_is_named(score):
+    for name in ("video01.txt", "video02.txt", "video77.txt"):
+        write(f"guess/{name}", range(0, 1500, 25), GUESS)
+    write("truth/video02-phase.txt", range(0, 1500, 25), TRUTH)
+    write("guess/epoch_3/video01.txt", range(0, 1500, 25), GUESS)
+    for name in ("video01.npy", "empty.csv", "scores.json"):
+        Path("guess", name).touch()
+    Path("split.json").write_text('{"test": [1]}')
+    notes = " ".join(score("--split", "split.json")["notes"])
+    assert all(name in notes for name in ("video02", "video77", "epoch_3", "01.npy", "empty.csv"))
+    assert "scores.json" not in notes
+
+
+@pytest.mark.parametrize("start", ["### Frame level recognition: ###\r\n", ""])
+def test_mstcns_results_and_bare_labels_are_scored_row_by_row(score, start):
+    truth, guess = (np.take(["cut", "sew"], ids) for ids in (TRUTH, GUESS))
+    write("groundTruth/op.1.txt", [""] * 60, truth, separator="")
+    (file := Path("guess/op.1" if start else "guess/op.1.txt")).parent.mkdir()
+    file.write_text(start + (" " if start else "\n").join(guess))
+    scores = score(dataset="custom", truth="groundTruth")
+    assert scores["strict"]["accuracy"]["mean"] == pytest.approx(100 * 55 / 60)
+    file.write_text(start + (" " if start else "\n").join(guess[:50]))
+    assert "there are 50 labels" in score(dataset="custom", truth="groundTruth")
+
+
+def test_mstcns_real_results(score, real_data):
+    folder = real_data / "label_formats" / "mstcn"
+    # The mapping.txt there is another dataset's.
+    Path("groundTruth").mkdir()
+    for file in folder.glob("S1_*.txt"):
+        shutil.copyfile(file, Path("groundTruth", file.name))
+    scores = score(dataset="custom", truth="groundTruth", predictions=folder / "results")
+    assert len(scores["strict"]["per_video"]) == 3
+    for video, found in scores["strict"]["per_video"].items():
+        truth = (folder / f"{video}.txt").read_text().split()
+        guess = (folder / "results" / video).read_text().splitlines()[1].split()
+        assert found["accuracy"] == pytest.approx(100 * np.mean(np.array(truth) == np.array(guess)))
 
 
 @pytest.mark.parametrize(
@@ -146,7 +288,9 @@ def test_each_dataset_is_scored_in_its_own_numbering(score, dataset, name, first
     scores = score(dataset=dataset, truth="own")
     assert scores["strict"]["per_phase"]["Preparation"]["recall"]["mean"] == pytest.approx(250 / 3)
     write(f"guess/{name}", np.arange(60) + 1 - first, GUESS + first)
-    assert f"guess/{name}, line" in score(dataset=dataset, truth="own")
+    renumbered = score("--prediction-fps", "1", dataset=dataset, truth="own")
+    assert renumbered["strict"] == scores["strict"]
+    assert f"numbered from {1 - first}" in renumbered["notes"][0]
 
 
 @pytest.mark.parametrize("truth", ["start,label\n0,A\n20,B", "start,end,label\n0,20,A\n20,60,B"])
@@ -157,10 +301,12 @@ def test_each_dataset_is_scored_in_its_own_numbering(score, dataset, name, first
         ("start_frame,end_frame,label\n0,100,A\n100,150,B\n150,300,A", 50),
         ("".join(f"{n},{'B' if 100 <= n < 150 else 'A'}\n" for n in range(300)), 50),
         ("".join(f"{n},{'B' if 20 <= n < 30 else 'A'}\n" for n in range(60)), 50),
+        ("start,end,label\n0,20000,A\n20000,30000,B\n30000,60000,A", 50),
+        ("start_frame,end_frame,label\n1,100,A\n101,150,B\n151,300,A", 50),
         ("".join(f"{n},A\n" for n in range(21)), "cut off"),
         ("".join(f"{n},A\n" for n in range(120)), "the predictions last 120 s"),
     ],
-    ids=["spans", "frame spans", "frames", "seconds", "short", "2 fps"],
+    ids=["spans", "frame spans", "frames", "seconds", "ms", "from 1", "short", "2 fps"],
 )
 def test_your_own_files_are_read_beside_their_video(score, truth, text, expected):
     for name, contents in {
@@ -185,5 +331,7 @@ def test_the_tables_name_every_phase_and_video(score, capsys):
         main(["score", "truth", "guess", "--dataset=cholec80", "--per-phase", "--per-video"]) == 0
     )
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "+- is the std over videos for accuracy, and over phases for the other scores." in lines
+    assert "strict, by phase (+- is the std over videos)" in lines
     assert "Preparation 100.00 83.33 83.33 90.91" in lines
     assert "video01 100.00 100.00 100.00 100.00 100.00" in lines

@@ -2,10 +2,12 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from mmsurg import UserError
 from mmsurg.evaluation import Timeline, phase_scores, segment_scores
 
 CLASSES = list("abcdefg")
@@ -104,3 +106,31 @@ def test_segment_scores_of_a_worked_example():
     assert segment_scores(video.truth, video.prediction, background=[0]) == pytest.approx(
         {"edit": 50, "f1@10": 200 / 3, "f1@25": 200 / 3, "f1@50": 100 / 3}
     )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [list, torch.tensor, lambda ids: np.array(ids, float)[:, None], lambda ids: np.array([ids])],
+)
+def test_ids_may_be_lists_tensors_or_columns(form):
+    for truth in (np.array([0, 0, 1, 1]), form([0, 0, 1, 1])):
+        scores = phase_scores({"v": Timeline(truth, form([0, 1, 1, 1]))}, ["a", "b"])
+        assert scores["strict"]["accuracy"]["mean"] == 75
+        assert segment_scores(truth, form([0, 1, 0, 1]))["edit"] == 50
+
+
+@pytest.mark.parametrize(
+    ("prediction", "message"),
+    [
+        (np.eye(2)[[0, 1, 1]], "argmax"),
+        ([0, 1], "3 moments, and the prediction 2"),
+        ([0], "3 moments"),
+        ([1, 2, 2], "has the id 2"),
+        ([0.2, 0.9, 0.7], "whole numbers"),
+        ([0, np.nan, 1], "whole numbers"),
+        (["a", "b", "b"], "whole numbers"),
+    ],
+)
+def test_other_arrays_are_refused(prediction, message):
+    with pytest.raises(UserError, match=f"^v: .*{message}"):
+        phase_scores({"v": Timeline([0, 1, 1], prediction)}, ["a", "b"])

@@ -13,7 +13,7 @@ from PIL import Image
 from mmsurg import UserError
 from mmsurg.apis import evaluate, explain, extract, load_config, train
 from mmsurg.cli import main
-from mmsurg.evaluation import Results
+from mmsurg.evaluation import Results, score_folders
 from mmsurg.prediction.inputs import find_inputs
 from tests.helpers import even_times, write_painted_video
 
@@ -50,6 +50,15 @@ def test_predict_keeps_a_corrected_file_and_another_checkpoints_results(models, 
     before = contents("out")
     assert predict(first) == predict(second) == 1
     assert contents("out") == before and "overwrite out/a.srt," in capsys.readouterr().err
+
+
+def test_score_reads_what_predict_writes_and_names_the_checkpoint(models):
+    model = models("causal")
+    assert main(["predict", str(model.checkpoint), str(model.video), "--out", "out"]) == 0
+    scores = score_folders(model.cfg.data.root, "out", "cholec80", split="split.json")
+    assert scores["notes"] == [f"Made by checkpoint {sha256(model.checkpoint)[:12]}."]
+    tested = evaluate(model.cfg, model.checkpoint)["phase/accuracy"]
+    assert scores["strict"]["accuracy"]["mean"] == pytest.approx(tested, abs=3)
 
 
 def test_a_test_replaces_its_own_results_and_no_label_file(models):

@@ -11,7 +11,7 @@ import numpy as np
 from mmsurg.errors import UserError
 from mmsurg.files import digest_of, sampled_digest
 from mmsurg.media import Frames, open_frames
-from mmsurg.sources.alignment import check_units, first_frame, fit_to_video, labels_per_second
+from mmsurg.sources.alignment import check_units, first_frame, labels_per_second
 from mmsurg.sources.custom.folder import base_of, sort_files
 from mmsurg.sources.custom.labels import Labels
 from mmsurg.sources.custom.patients import patient_tables, patients_by_video
@@ -113,8 +113,6 @@ class Custom(Source):
             raise UserError(f"{self.label_files[video_id]}: {video_id} has no {track} labels.")
         if isinstance(rows := tracks[track], PresenceRows):
             return super().label_rows(video_id, track)
-        if rows.open_unit:
-            rows = fit_to_video(rows, self.recording(video_id))[0]
         return self._labels.classes[track].named(rows)
 
     def frame_rate(self, video_id: str) -> float:
