@@ -18,6 +18,7 @@ from mmsurg.media import feature_cache
 from mmsurg.models.feature_extractor import FeatureExtractor
 from mmsurg.phantom import write_phantom
 from mmsurg.sources import read_dataset
+from mmsurg.sources.check import check_dataset
 from tests.helpers import (
     REPO,
     as_arguments,
@@ -225,7 +226,10 @@ def test_each_fold_has_its_own_encoder_and_a_second_run_trains_nothing():
     cfg = phase_config("root", dataset="custom")
     result, surgeries = cross_validate(cfg, 2), read_dataset("custom", "root")
     records = [Checkpoint.read(path).record for path in result.checkpoints]
-    assert records[0]["stages"] != records[1]["stages"]
+    assert records[0]["stages"] != records[1]["stages"] and Path("root/split_order.json").exists()
+    log = next(result.checkpoints[0].parent.glob("*/*.log")).read_text()
+    notes = check_dataset("custom", "root", split="fold1of2", decode=False).notes
+    assert len(notes) > 3 and [note for note in notes if note not in log] == []
     for number, record in enumerate(records, 1):
         tested = (result.folder / f"fold{number}" / "predictions").glob("*-phase.txt")
         digests = {surgeries[file.name.removesuffix("-phase.txt")].digest for file in tested}
@@ -250,6 +254,7 @@ def test_one_recording_under_two_names_is_not_split(causal):
         shutil.copy(f"{folder}/case01.csv", f"{folder}/case80.csv")
     with pytest.raises(UserError, match=r"case80 \(test\) and case01 \(train\) are the same"):
         train(phase_config("root", dataset="custom"))
+    assert not Path("root/split_order.json").exists()
 
 
 def test_an_encoder_serves_other_data_but_not_its_own_videos_as_test(causal, phase_phantom):

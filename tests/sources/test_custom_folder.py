@@ -20,8 +20,9 @@ SUBSETS = {video: subset for subset, ids in SPLIT.items() for video in ids} | {"
 
 def put(files):
     for name, text in files.items():
-        Path("root", name).parent.mkdir(parents=True, exist_ok=True)
-        Path("root", name).write_text(text)
+        if text is not None:
+            Path("root", name).parent.mkdir(parents=True, exist_ok=True)
+            Path("root", name).write_text(text)
 
 
 def table(header, *columns, videos=VIDEOS):
@@ -36,6 +37,11 @@ def sheet(title="", *columns, videos=VIDEOS):
         for span in ("0,2,Access", "2,4,Closure")
     )
     return "\n".join([",".join(filter(None, ["video", title, "start,end,phase"])), *rows])
+
+
+def boris(variable):
+    rows = "".join(f"\n{video}.mp4,{PATIENTS[video]},,Access,0,2" for video in VIDEOS)
+    return f"Media file,{variable},Subject,Behavior,Start (s),Stop (s){rows}"
 
 
 def source():
@@ -65,6 +71,9 @@ def file_for_each(title, column):
         },
         {"labels/step/labels.csv": sheet("patient", PATIENTS)},
         {"labels/labels.csv": sheet("subject", PATIENTS)},
+        {"cases.csv": table("video,Subject ID,sex", PATIENTS, dict.fromkeys(VIDEOS, "f"))},
+        file_for_each("subject", PATIENTS) | {"labels/labels.csv": None},
+        {"labels/labels.csv": boris("patient")},
     ],
 )
 def test_patients_are_found_under_any_name_and_in_any_place(files):
@@ -90,14 +99,14 @@ def test_patients_are_found_under_any_name_and_in_any_place(files):
             },
             r"patients.txt, line 3: op1 has another patient in .*patients.csv",
         ),
+        ({"labels/labels.csv": boris("Kennung")}, "op0, op1 have the same 'kennung'"),
         ({"labels/op9.csv": "patient,start,end,phase\nA,0,2,Access"}, "no patient for op0"),
         ({"labels/labels.csv": sheet("Kennung", PATIENTS)}, "(?i)'kennung'"),
         (file_for_each("Kennung", PATIENTS) | {"labels/labels.csv": None}, "(?i)'kennung'"),
     ],
 )
 def test_what_could_name_patients_and_is_not_understood_stops_the_run(files, message):
-    files = {"labels/labels.csv": sheet()} | files
-    put({name: text for name, text in files.items() if text is not None})
+    put({"labels/labels.csv": sheet()} | files)
     with pytest.raises(UserError, match=message):
         resolve_split(source(), {"train": "op0", "val": "op2", "test": "op1"})
         read_dataset("custom", "root")
@@ -128,8 +137,7 @@ def test_files_that_hold_no_labels_are_named_and_passed_over():
     ],
 )
 def test_a_split_that_the_user_supplied_is_the_default(files):
-    files = {"labels/labels.csv": sheet()} | files
-    put({name: text for name, text in files.items() if text is not None})
+    put({"labels/labels.csv": sheet()} | files)
     assert resolve_split(source(), None) == resolve_split(source(), {"name": "default"}) == SPLIT
     assert list(source().classes) == ["phase"]
 
@@ -225,6 +233,24 @@ def test_the_only_track_serves_as_the_phase_and_keeps_its_name():
     put({"labels/b.csv": "start,end,phase\n0,1,x"})
     with pytest.raises(UserError, match=r"a\.csv calls its labels 'gesture', and .*b\.csv 'phase'"):
         source().read("a")
+
+
+def test_the_layouts_of_cataract101_and_mstcn_are_datasets_as_they_are():
+    put(
+        {
+            "zip/annotations.csv": "VideoID;FrameNo;Phase\n7;5;1\n7;10;2\n8;0;1",
+            "zip/phases.csv": "Phase;Meaning\n1;Rhexis\n2;Incision\n3;Polishing",
+            "zip/videos.csv": "VideoID;Frames;FPS;Surgeon;Experience\n7;15;5;1;1\n8;9;5;1;1",
+            "zip/videos/README": "",
+        }
+    )
+    assert source().classes == {"phase": ["Rhexis", "Incision", "Polishing"]}
+    assert source().read("case_7").labels["phase"].tolist() == [-1, 0, 1]
+    Path("root").rename("cataract")
+    put({f"groundTruth/{video}.txt": "pour\npour\ntake\n" for video in VIDEOS})
+    put({"mapping.txt": "0 take\n1 pour", "splits/test.split1.bundle": "op4.txt"})
+    assert source().read("op0").labels["phase"].tolist() == [1, 1, 0]
+    assert resolve_split(source(), None)["test"] == ["op4"]
 
 
 def test_a_number_finds_the_one_video_that_has_it():

@@ -112,8 +112,15 @@ class Labels:
     @cached_property
     def classes(self) -> dict[str, ClassList]:
         place = self.folder.base / "classes"
+        in_layout = {
+            track: ClassList(file, names)
+            for file, sheet in self.sheets.items()
+            for track, names in sheet.classes.items()
+            if not self.list_files(track)
+        }
         return {
-            track: classes_of(track, files, self.list_files(track), place / f"{track}.txt")
+            track: in_layout.get(track)
+            or classes_of(track, files, self.list_files(track), place / f"{track}.txt")
             for track, files in self.by_track.items()
         }
 

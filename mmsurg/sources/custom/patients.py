@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from mmsurg.errors import UserError, listing
 from mmsurg.sources.custom.labels import Labels
+from mmsurg.sources.formats.column_titles import read_title
 from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
 from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
 from mmsurg.sources.formats.patient_tables import (
+    SUBJECT_KEYS,
     is_patient_table,
+    patient_key,
     patient_rows,
     read_patient_tables,
 )
 from mmsurg.sources.formats.presence import PresenceRows
-from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table
+from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, name_key
 
 
 def patient_tables(labels: Labels) -> list[Table]:
@@ -39,9 +43,16 @@ def patients_by_video(
         with suppress(UserError):
             readable[video_id] = labels.tracks_of(video_id)
     listed = {DEFAULT_TRACK, "step", *(file.stem.lower() for file in labels.folder.classes)}
-    _refuse_tracks_that_group_videos(readable.values(), listed)
-
     noted: dict[str, str] = {}
+    for name, values in _columns_about_videos(readable, listed).items():
+        if name_key(name) not in SUBJECT_KEYS:
+            raise readable[next(iter(values))][name].fault(
+                0,
+                f"the column {name!r} has one value for each video. If it names the patient, call "
+                'it "patient"; if the subset, "split"; and else "notes". If it is a label after '
+                f"all, list its classes in classes/{name}.txt.",
+            )
+        noted = {video_id: patient_key(value) for video_id, value in values.items()}
     for video_id, file, sheet, name in labels.places():
         if (patient := sheet.patients.get(name)) and noted.setdefault(video_id, patient) != patient:
             raise UserError(f"{file}: {video_id} has another patient in another file. Correct one.")
@@ -52,6 +63,8 @@ def patients_by_video(
             f"{next(iter(labels.files[missing[0]].values()))}: no patient for {listing(missing)}, "
             "though other videos have one. Add a patient column, or list all in patients.csv."
         )
+    if not noted:
+        _refuse_variables_that_group_videos(labels)
     return {video: f"patient {noted[video]}" if video in noted else video for video in labels.files}
 
 
@@ -82,34 +95,38 @@ def _from_tables(
     return {video_id: patients.get(video_id, video_id) for video_id in videos}
 
 
-def _refuse_tracks_that_group_videos(
-    videos: Iterable[Mapping[str, LabelRows]], labels: set[str]
-) -> None:
-    """A column with one value in all of a video's rows may be its patient, whatever its title.
+def _columns_about_videos(
+    videos: Mapping[str, Mapping[str, LabelRows]], labels: set[str]
+) -> dict[str, dict[str, str]]:
+    """Each video's value in the columns that differ between videos, but never within one.
 
-    `labels` are the tracks that are known to be labels.
+    Such a column may be the patient, whatever its title. `labels` are known not to be.
     """
-    labels, values = set(labels), dict[str, dict[str, LabelRows]]()
-    for tracks in videos:
-        columns = {
-            name: rows for name, rows in tracks.items() if not isinstance(rows, PresenceRows)
-        }
+    labels, values = set(labels), dict[str, dict[str, str]]()
+    for video_id, tracks in videos.items():
+        columns = {name: r for name, r in tracks.items() if not isinstance(r, PresenceRows)}
         for name, rows in columns.items():
-            beside = [r for r in columns.values() if r is not rows and r.file == rows.file]
             keys = {label_key(label) for label in rows.names if label.lower() not in NO_LABEL}
-            if (
-                len(keys) > 1
-                or not beside
-                or not any(r.starts[0] >= rows.starts[0] for r in beside)
-            ):
+            beside = (r for r in tracks.values() if r is not rows and r.file == rows.file)
+            # What is said of a whole video is in its first row.
+            if len(keys) > 1 or not any(r.starts[0] >= rows.starts[0] for r in beside):
                 labels.add(name)
             elif keys:
-                values.setdefault(name, {}).setdefault(keys.pop(), rows)
-    for name, first_uses in values.items():
-        if name not in labels and len(first_uses) > 1:
-            raise next(iter(first_uses.values())).fault(
-                0,
-                f"the column {name!r} has one value for each video. If it names the patient, call "
-                'it "patient"; if the subset, "split"; and else "notes". If it is a label after '
-                f"all, list its classes in classes/{name}.txt.",
+                values.setdefault(name, {})[video_id] = keys.pop()
+    return {n: own for n, own in values.items() if n not in labels and len({*own.values()}) > 1}
+
+
+def _refuse_variables_that_group_videos(labels: Labels) -> None:
+    """An annotation tool's variable of unknown meaning may be the patient, if videos share it."""
+    videos: dict[str, dict[str, dict[str, Path]]] = {}
+    for video_id, file, sheet, name in labels.places():
+        for title, value in sheet.variables.get(name, {}).items():
+            if not read_title(title).role:
+                videos.setdefault(title, {}).setdefault(patient_key(value), {})[video_id] = file
+    for title, groups in videos.items():
+        shared = [files for value, files in groups.items() if value and len(files) > 1]
+        if shared and len(groups) > 1:
+            raise UserError(
+                f"{next(iter(shared[0].values()))}: {listing(shared[0])} have the same {title!r}, "
+                "which could name their patient. List each video's patient in patients.csv."
             )

@@ -28,7 +28,7 @@ from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, name_key, read_
 __all__ = ["Sheet", "read_label_file", "read_sheet", "read_track", "video_key", "video_name"]
 
 # A file of this name is for the videos that it names, even if that is one.
-_SHEET_NAMES = {"labels", "phases", "steps", "annotations", "predictions"}
+_SHEET_NAMES = {"labels", "phases", "steps", "annotations", "predictions", "train", "val", "test"}
 
 
 @dataclass
@@ -44,11 +44,13 @@ class Sheet(LabelTable):
         patient_tables: A workbook's sheets that list patients and hold no labels.
         names: The name in `videos` of each `video_key`.
         classes: The classes of each track in order, if the file lists them.
+        variables: What an annotation tool's file says of each whole video, by title.
     """
 
     patient_tables: list[Table] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)
     classes: dict[str, list[str]] = field(default_factory=dict)
+    variables: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def name_of(self, video: str) -> str | None:
         """How this file names `video`, or None if it has no rows for it."""
@@ -93,7 +95,7 @@ def read_labels(path: Path, options: ReadOptions) -> Sheet:
     sheet = Sheet()
     if (export := read_export(path, options.fps)) is not None:
         _add(sheet, read_exported(export, options), path)
-        sheet.classes = export.classes
+        sheet.classes, sheet.variables = export.classes, export.variables
     elif path.suffix.lower() in (*TABLE_SUFFIXES, ""):
         _add_sheets(sheet, path, options)
     else:
@@ -108,6 +110,7 @@ def read_labels(path: Path, options: ReadOptions) -> Sheet:
         patients={"": sheet.patients[name]} if name in sheet.patients else {},
         subsets={"": sheet.subsets[name]} if name in sheet.subsets else {},
         names={"": ""},
+        variables={"": sheet.variables.get(name, {})},
     )
 
 

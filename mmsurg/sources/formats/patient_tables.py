@@ -6,8 +6,9 @@ from pathlib import Path
 from mmsurg.errors import UserError, listing
 from mmsurg.sources.formats.column_titles import best_columns, read_title
 from mmsurg.sources.formats.label_rows import NO_LABEL, label_key
-from mmsurg.sources.formats.tables import Table, read_sheets, read_tables
+from mmsurg.sources.formats.tables import Table, name_key, read_sheets, read_tables
 
+SUBJECT_KEYS = ("subject", "subjectid")
 _ROLES = ("video", "patient")
 
 
@@ -17,7 +18,14 @@ def patient_key(cell: str) -> str:
 
 
 def is_patient_header(cells: Sequence[str]) -> bool:
-    return all(best_columns(cells, role, or_loosely=False) for role in _ROLES)
+    return all(_columns(cells))
+
+
+def _columns(header: Sequence[str]) -> list[list[int]]:
+    """Those that could be the video, and those that could be the patient."""
+    videos, patients = (best_columns(header, role, or_loosely=False) for role in _ROLES)
+    subjects = [column for column, title in enumerate(header) if name_key(title) in SUBJECT_KEYS]
+    return [videos, patients or subjects]
 
 
 def has_times(header: Sequence[str]) -> bool:
@@ -43,7 +51,7 @@ def is_patient_table(file: Path) -> bool:
 
 def patient_columns(table: Table) -> tuple[int, int]:
     """Those of the videos and of the patients. Of two columns, the second needs no known title."""
-    found = [best_columns(table.header, role, or_loosely=False) for role in _ROLES]
+    found = _columns(table.header)
     if (
         len(table.header) == 2
         and len(found[0]) == 1
