@@ -12,7 +12,7 @@ from mmsurg.version import __version__
 
 COMMANDS = (
     *("demo", "predict", "export", "phantom", "check", "convert", "prepare", "extract"),
-    *("crossval", "sfpbench", "score", "compare", "explain", "configs"),
+    *("crossval", "sfpbench", "score", "compare", "explain", "configs", "cache"),
 )
 
 

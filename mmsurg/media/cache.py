@@ -4,7 +4,6 @@ Each pass over a recording adds one part: a `.bin` file of JPEGs and its `.npy` 
 is written last, and neither is changed afterwards, so readers need no lock.
 """
 
-import os
 import uuid
 import zlib
 from collections.abc import Iterator, Sequence
@@ -16,39 +15,30 @@ from tqdm import tqdm
 
 from mmsurg.errors import UserError
 from mmsurg.files import atomic_path, digest_of, write_array
+from mmsurg.media.cache_owner import CacheOwner
+from mmsurg.media.cache_root import cache_root
 from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
 from mmsurg.media.sharing import private, require_space, share, write_in
 from mmsurg.media.shrink import decode_jpeg, shrink_to_jpeg, shrunken
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX = np.dtype([(name, "<i8") for name in ("time", "number", "offset", "length", "crc")])
 # Surgical frames take about 0.4 bytes a pixel; the space check leaves a margin.
 BYTES_PER_PIXEL = 0.6
 
 
-def cache_root(root: str | Path | None) -> Path:
-    return Path(root or os.environ.get("MMSURG_CACHE") or "~/.cache/mmsurg").expanduser()
-
-
-def recording_key(source: Frames) -> str:
-    """Changes when a recording's files are changed or moved. None of them is read."""
-    try:
-        stats = {file.name: file.stat() for file in source.files()}
-    except OSError as error:
-        raise UserError(f"{error.filename}: {error.strerror}. Restore the file.") from error
-    # The change time catches a replacement that keeps the size and the modification time.
-    state = {name: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()}
-    numbering = source.first_number if source.step == 1 else [source.first_number, source.step]
-    # Folders are private, so users who share a root each need their own.
-    return digest_of([str(source.path.resolve()), str(Path.home()), numbering, state])[:24]
-
-
 class CachedFrames:
-    """The frames of one recording at one size. Any change to its files starts a new folder."""
+    """The frames of one recording at one size. Other bytes or another place start a new folder."""
 
     def __init__(self, source: Frames, size: int, root: str | Path | None = None) -> None:
         self.source, self.size, self.root = source, size, cache_root(root)
-        self.folder = self.root / f"frames-v{FORMAT_VERSION}-{size}-{recording_key(source)}"
+        self.owner = CacheOwner(source, self.root)
+        # Format 1 has the same files, but release 0.3 misread some recordings.
+        self.name_of_0_3 = f"frames-v1-{size}-{self.owner.key}"
+        self.folder = self.root / f"frames-v{FORMAT_VERSION}-{size}-{self.owner.key}"
+        if self.owner.can_use(self.root / self.name_of_0_3) and not self.folder.exists():
+            self.folder = self.root / self.name_of_0_3
+        self.owner.use(self.folder)
         self._read_index()
 
     @property
@@ -64,6 +54,7 @@ class CachedFrames:
         """Add the missing times. Returns False if another process is at it and `wait` is off."""
 
         def add_missing() -> None:
+            self.owner.use(self.folder)
             self._read_index()
             if (missing := self.missing(times)).size:
                 self._add_part(missing)

@@ -1,16 +1,20 @@
-"""Digests of a recording's contents. Each is computed once, and kept while its files stay."""
+"""Keys and digests of a recording. Each digest is computed once, and kept while its files stay."""
 
 import hashlib
 import math
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-from mmsurg.files import digest_of, file_digest, write_text
-from mmsurg.media.cache import cache_root, recording_key
+from mmsurg.files import digest_of, file_digest
+from mmsurg.media.cache_root import files_state, remembered
 from mmsurg.media.frames import Frames
 
-FORMAT_VERSION = 1
+
+def recording_key(source: Frames) -> str:
+    """Changes when a recording's files are changed, moved or touched. None of them is read."""
+    numbering = source.first_number if source.step == 1 else [source.first_number, source.step]
+    state = files_state(source.files())
+    # Folders are private, so users who share a root each need their own.
+    return digest_of([str(source.path.resolve()), str(Path.home()), numbering, state])[:24]
 
 
 def bytes_digest(recording: Frames, cache: str | Path | None) -> str:
@@ -19,7 +23,7 @@ def bytes_digest(recording: Frames, cache: str | Path | None) -> str:
     def compute() -> str:
         return digest_of([file_digest(file) for file in recording.files()])
 
-    return _cached(compute, f"{recording_key(recording)}.bytes", cache)
+    return remembered(f"{recording_key(recording)}.bytes", compute, cache)
 
 
 def pixels_digest(recording: Frames, cache: str | Path | None, *, store: bool = True) -> str:
@@ -36,19 +40,4 @@ def pixels_digest(recording: Frames, cache: str | Path | None, *, store: bool = 
         digests = [hashlib.sha256(frame.tobytes()).hexdigest() for frame in frames]
         return digest_of(digests)[:32] if len({*digests}) > 1 else ""
 
-    return _cached(compute, f"{recording_key(recording)}.pixels", cache, store)
-
-
-def _cached(
-    compute: Callable[[], str], name: str, cache: str | Path | None, store: bool = True
-) -> str:
-    # Folders are private, so users who share a cache each need their own.
-    file = cache_root(cache) / f"digests-v{FORMAT_VERSION}-{digest_of(Path.home())[:8]}" / name
-    with suppress(OSError):
-        return file.read_text()
-    digest = compute()
-    if store:
-        with suppress(OSError):
-            file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            write_text(file, digest)
-    return digest
+    return remembered(f"{recording_key(recording)}.rgb", compute, cache, store=store)

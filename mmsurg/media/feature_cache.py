@@ -15,10 +15,11 @@ from tqdm import tqdm
 
 from mmsurg.files import digest_of, write_array
 from mmsurg.media.cache import CachedFrames
+from mmsurg.media.cache_root import keep_while_running
 from mmsurg.media.sharing import private, require_space, share, write_in
 from mmsurg.media.windows import window_times, windows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PART_SECONDS = 512
 
 
@@ -42,13 +43,17 @@ class Encoder(Protocol):
 class CachedFeatures:
     def __init__(self, frames: CachedFrames, encoder: Encoder) -> None:
         self.frames, self.seconds, self.channels = frames, frames.source.seconds(), encoder.channels
-        self.folder = self.folder_for(encoder.key)
-        if not self.folder.exists() and (earlier := self.folder_for(encoder.key_of_0_3)).exists():
+        name = digest_of([frames.owner.key, frames.size, encoder.key])[:24]
+        self.folder = frames.root / f"features-v{FORMAT_VERSION}-{name}"
+        earlier = self.folder_for(encoder.key_of_0_3)
+        if frames.owner.can_use(earlier) and not self.folder.exists():
             self._take_over(earlier, encoder)
+        frames.owner.use(self.folder)
 
-    def folder_for(self, key: str) -> Path:
-        name = digest_of([self.frames.folder.name, key])[:24]
-        return self.frames.root / f"features-v{FORMAT_VERSION}-{name}"
+    def folder_for(self, key_of_0_3: str) -> Path:
+        """Where release 0.3 kept an encoder's features."""
+        name = digest_of([self.frames.name_of_0_3, key_of_0_3])[:24]
+        return self.frames.root / f"features-v1-{name}"
 
     def _take_over(self, earlier: Path, encoder: Encoder) -> None:
         """Features under the looser key are this encoder's if it gives their first row again."""
@@ -64,10 +69,12 @@ class CachedFeatures:
 
     def missing(self) -> dict[Path, np.ndarray]:
         """The seconds of each part that is absent or cut off."""
+        keep_while_running(self.folder)
         return {file: times for file, times in self._parts().items() if not self._has(file, times)}
 
     def fill(self, encoder: Encoder, tick: Callable[[int], None], *, wait: bool) -> bool:
         def add_missing() -> None:
+            self.frames.owner.use(self.folder)
             missing = self.missing()
             if not missing:
                 return

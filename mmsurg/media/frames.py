@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmsurg.errors import UserError
+from mmsurg.errors import UserError, listing
 
 MICROSECONDS = 1_000_000
 LONGEST_SURGERY_SECONDS = 48 * 3600
@@ -50,6 +50,14 @@ class Frames(ABC):
     def verify(self) -> list[str]:
         """Decode everything, and describe what is damaged."""
 
+    @abstractmethod
+    def is_read_as_in_0_3(self) -> bool:
+        """Whether release 0.3 gave the same pictures, so that what it cached can be used."""
+
+    def notes(self) -> list[str]:
+        """What a user should know of how the recording is read. They name no folder."""
+        return []
+
     def set_duration(self, seconds: float) -> None:
         if seconds > LONGEST_SURGERY_SECONDS:
             raise UserError(
@@ -86,13 +94,21 @@ class Frames(ABC):
 
 
 class Video(Frames):
-    """A recording without gaps, at many frames a second."""
+    """A recording at many frames a second."""
 
     kind = "video"
+    # [n, 2], sorted: the start and end, in microseconds, of each stretch without a frame.
+    gaps: np.ndarray
 
     def has(self, times: ArrayLike) -> np.ndarray:
         moments = to_microseconds(times)
-        return (moments >= 0) & (moments < round(self.duration * MICROSECONDS))
+        edges = np.r_[0, self.gaps.ravel(), round(self.duration * MICROSECONDS)]
+        return np.searchsorted(edges, moments, side="right") % 2 == 1
+
+    def notes(self) -> list[str]:
+        spans = [f"{start:.1f} to {end:.1f}" for start, end in (self.gaps / MICROSECONDS).tolist()]
+        note = f"The video has no frames from {listing(spans, 5)} s. Those seconds are left out."
+        return [note] if spans else []
 
     @abstractmethod
     def numbers_at(self, times: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from mmsurg.errors import UserError, listing
 from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
@@ -67,6 +67,9 @@ class ImageFolder(Frames):
     def files(self) -> list[Path]:
         return [self.path / name for name in self._names.values()]
 
+    def is_read_as_in_0_3(self) -> bool:
+        return not any(map(_is_stored_turned, self.files()))
+
     def verify(self) -> list[str]:
         problems = []
         for file in self.files():
@@ -101,10 +104,21 @@ def _numbering(path: Path, numbers: list[int]) -> tuple[int, int]:
     return start, step
 
 
+def _is_stored_turned(path: Path) -> bool:
+    try:
+        with Image.open(path) as image:
+            # A PNG's own method would decode it, to look for tags behind the pixels.
+            return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) != 1
+    except (OSError, SyntaxError):
+        return True
+
+
 def _read_image(path: Path) -> np.ndarray:
     # Pillow refuses a cut-off JPEG, which OpenCV would fill with grey.
     try:
         with Image.open(path) as image:
+            # Cameras store a picture as the sensor saw it, and note how to turn it.
+            ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith("I"):  # Converting would cut 16 bits off at 255.
                 return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
             return np.asarray(image.convert("RGB"))

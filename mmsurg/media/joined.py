@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmsurg.errors import UserError, listing
+from mmsurg.errors import UserError
 from mmsurg.media.frames import MICROSECONDS, Video, to_microseconds
+from mmsurg.media.parts import in_order
 from mmsurg.media.video import VIDEO_SUFFIXES, VideoFile
-
-# Larger numbers in a name are dates or times, which need not be consecutive.
-_MOST_PARTS = 100
 
 
 def video_files(folder: Path) -> list[Path]:
@@ -23,15 +22,27 @@ def video_files(folder: Path) -> list[Path]:
 
 
 class JoinedVideo(Video):
-    """A folder's videos, end to end in the order of the numbers in their names."""
+    """A folder's videos, end to end in the order that their names give."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.parts = [VideoFile(file) for file in _in_order(path)]
+        parts = {file: VideoFile(file) for file in video_files(path)}
+        order = in_order(path, {file: part.duration for file, part in parts.items()})
+        self.parts = [parts[file] for file in order]
+        for before, part in pairwise(self.parts):
+            if part.size != before.size:
+                raise UserError(
+                    f"{path}: {before.path.name} is {before.size} and {part.path.name} is "
+                    f"{part.size}, as if from two cameras. Keep one camera's files, or convert "
+                    f"the parts to one size: ffmpeg -i FILE -s {before.size} -crf 18 NEW.mp4"
+                )
         self.rate = self.parts[0].rate
         ends = np.cumsum(to_microseconds([part.duration for part in self.parts]))
         self._starts = np.r_[0, ends[:-1]]
         self.set_duration(ends[-1] / MICROSECONDS)
+        self.gaps = np.concatenate(
+            [part.gaps + start for part, start in zip(self.parts, self._starts, strict=True)]
+        )
 
     def scan(self, times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         for part, own, before in self._by_part(times):
@@ -42,6 +53,15 @@ class JoinedVideo(Video):
 
     def files(self) -> list[Path]:
         return [part.path for part in self.parts]
+
+    def notes(self) -> list[str]:
+        own = (f"{part.path.name}: {note}" for part in self.parts for note in part.file_notes())
+        return [*super().notes(), *own]
+
+    def is_read_as_in_0_3(self) -> bool:
+        # It took the parts in the order of their numbers, even where those were dates.
+        numbers = [[*map(int, re.findall(r"\d+", file.stem))] for file in self.files()]
+        return numbers == sorted(numbers) and all(part.is_read_as_in_0_3() for part in self.parts)
 
     def verify(self) -> list[str]:
         return [problem for part in self.parts for problem in part.verify()]
@@ -54,31 +74,3 @@ class JoinedVideo(Video):
             if own.size:
                 yield part, (own - start) / MICROSECONDS, before
             before += part.frame_count
-
-
-def _in_order(folder: Path) -> list[Path]:
-    numbered = {
-        file: [int(digits) for digits in re.findall(r"\d+", file.stem)]
-        for file in video_files(folder)
-    }
-    files = sorted(numbered, key=numbered.__getitem__)
-    forms = {re.sub(r"\d+", "0", file.stem.casefold()) for file in files}
-    if len(forms) != 1 or len({tuple(numbers) for numbers in numbered.values()}) < len(files):
-        raise UserError(
-            f"{folder}: the order of {listing(file.name for file in files)} is unclear. Give the "
-            "parts of an operation one name with a number, as in part1.mp4 and part2.mp4."
-        )
-    varying = [
-        column for column in zip(*map(numbered.get, files), strict=True) if len({*column}) > 1
-    ]
-    is_counted = len(varying) == 1 and varying[0][-1] < _MOST_PARTS
-    if is_counted:
-        first, last = varying[0][0], varying[0][-1]
-        # Some recorders count on from the operation before.
-        first = min(first, 1) if first == 2 or "part" in forms.pop() else first
-        if absent := {*range(first, last)} - {*varying[0]}:
-            raise UserError(
-                f"{folder}: part {min(absent)} is missing, which would shift all that follows. Add "
-                "it, or number the parts again."
-            )
-    return files

@@ -11,6 +11,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from mmsurg.errors import UserError
+from mmsurg.media.cache_root import keep_while_running
 
 Job = TypeVar("Job")
 
@@ -38,6 +39,7 @@ def write_in(folder: Path, write: Callable[[], None], *, wait: bool) -> bool:
     """Call `write` with the folder locked. False if another process has it and `wait` is off."""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
+        keep_while_running(folder)
         folder.mkdir(mode=0o700, exist_ok=True)
         with FileLock(folder / "lock", timeout=-1 if wait else 0, mode=0o600):
             for leftover in folder.glob(".*"):  # from a process that was killed

@@ -27,6 +27,8 @@ def write_video(path: Path, scene: Scene, fps: int = 25) -> None:
     with av.open(str(in_folder(path).absolute()), "w") as container:
         stream = container.add_stream("libx264", fps, {"preset": "veryfast", "crf": "20"})
         stream.width, stream.height = scene.size.tolist()
+        # PyAV converts with BT.601, and untagged HD would be read as BT.709.
+        stream.codec_context.colorspace = 6
         for index in range(len(scene.script.phases) * fps):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(scene.render(index / fps))))
         container.mux(stream.encode())

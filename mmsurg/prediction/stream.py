@@ -10,6 +10,7 @@ import torch
 
 from mmsurg.errors import UserError
 from mmsurg.media.shrink import as_cached
+from mmsurg.media.timestamps import shown_until
 from mmsurg.models.weights import read_weight_file, write_weight_file
 from mmsurg.prediction.answers import Answer
 from mmsurg.prediction.pipeline import Pipeline, as_arrays, stream_step
@@ -20,7 +21,7 @@ _ROUNDING = 5e-4
 
 
 class Stream:
-    """Time and memory for a frame do not grow. A frame stands for a second at most."""
+    """Time and memory for a frame do not grow. A second in a gap gets no answer."""
 
     def __init__(self, model: Pipeline, state: str | Path | None = None) -> None:
         self.model = model
@@ -61,7 +62,8 @@ class Stream:
             shown = [self._standing_in(second + moment, second, own) for moment in moments]
             answers.append(self._answer(np.stack(shown)[None], second))
             self._next_second += 1
-        while self._frames and self._frames[0][0] < self._next_second + moments.min() - 1:
+        # The frame before the earliest one that is needed tells how long that one lasts.
+        while len(self._frames) > 2 and self._frames[2][0] <= self._next_second + moments.min():
             self._frames.popleft()
         self.latest = answers[-1] if answers else self.latest
         return answers
@@ -110,10 +112,10 @@ class Stream:
         return as_cached(frame, self.model.size)
 
     def _on_screen(self, moment: float) -> np.ndarray | None:
-        shown = (
-            frame for t, frame in reversed(self._frames) if -_ROUNDING <= moment - t < 1 - _ROUNDING
-        )
-        return next(shown, None)
+        times = np.array([time for time, _ in self._frames])
+        ends = np.r_[shown_until(times), math.inf]
+        place = int(np.searchsorted(times, moment + _ROUNDING, side="right")) - 1
+        return self._frames[place][1] if place >= 0 and moment + _ROUNDING < ends[place] else None
 
     def _standing_in(self, moment: float, second: int, own: np.ndarray) -> np.ndarray:
         """As `mmsurg.media.windows.window_times` chooses."""
