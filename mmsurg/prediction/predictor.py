@@ -62,7 +62,8 @@ class Predictor(Pipeline):
         if self.clips and self.clips.sees_future and isinstance(source, Frames):
             lacks_future = ~source.has(seconds + self.moments(source.kind)[-1])
             values["probabilities"][seconds[lacks_future]] = np.nan
-        return Prediction(self.task, values, self.notes(source.kind), self.digest)
+        notes = self.notes(source.kind) + (source.notes() if isinstance(source, Frames) else [])
+        return Prediction(self.task, values, notes, self.digest)
 
     def stream(self, state: str | Path | None = None) -> Stream:
         """A new stream or, given the file that one saved, its continuation."""

@@ -123,6 +123,7 @@ def _check_pictures(surgery: Surgery, report: DatasetReport, decode: bool) -> No
         except UserError as error:
             report.problems.append(str(error))
             continue
+        report.notes += [f"{frames.path}: {note}" for note in frames.notes()]
         if (without := labelled[~frames.has(labelled)]).size:
             report.notes.append(
                 f"{frames.path}: no frame for the labelled seconds {listing(without)}. "
