@@ -53,7 +53,7 @@ def explain(
     folder = OutputFolder(out, "explain", checkpoint=predictor.digest)
     folder.require_free(files, digest := sampled_digest(source.files()))
 
-    features = torch.from_numpy(predictor.encode(source, progress=True)["features"]).to(
+    features = torch.from_numpy(predictor.encode_recording(source, progress=True)["features"]).to(
         predictor.device
     )
     inner = inspect_head(head, features, np.searchsorted(seconds, at).tolist(), seconds)

@@ -60,8 +60,8 @@ class Arrivals:
     """
 
     def __init__(self, packets: Iterator[av.Packet], resources: ExitStack, stop: Event) -> None:
-        # When the newest packet came, and the last one that was taken; and the wait for the end.
-        self.newest = self.taken = self.last_wait = 0.0
+        # When the newest packet came, and the last one that was taken.
+        self.newest = self.taken = self.longest_wait = 0.0
         self.error: Exception | None = None
         self._queue = SimpleQueue[tuple[float, av.Packet] | None]()
         self._bytes_in = self._bytes_out = 0
@@ -90,7 +90,8 @@ class Arrivals:
             start = time.monotonic()
             try:
                 for packet in packets:
-                    self.newest += time.monotonic() - start
+                    self.newest += (wait := time.monotonic() - start)
+                    self.longest_wait = max(self.longest_wait, wait)
                     self._bytes_in += packet.size + _PACKET_OVERHEAD_BYTES
                     self._queue.put((self.newest, packet))
                     while self._is_full() and not self._stop.wait(_POLL_SECONDS):
@@ -100,7 +101,7 @@ class Arrivals:
                     start = time.monotonic()
             except Exception as error:
                 self.error = error
-            self.last_wait = time.monotonic() - start
+            self.longest_wait = max(self.longest_wait, time.monotonic() - start)
             self._queue.put(None)
             self._stop.wait()
 

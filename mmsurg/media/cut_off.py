@@ -24,8 +24,8 @@ def promised_seconds(container: Any, stream: Any, first_tick: float) -> float:
     # FFmpeg shortens a cut AVI's duration to match, but leaves its count of frames.
     if container.format.name == "avi":
         return float(stream.frames * stream.time_base) - start
-    if (stated := stated_seconds(stream)) is not None:
-        return stated if stream.duration else stated - start
+    if (stated := stated_seconds(stream, start)) is not None:
+        return stated
     # With several streams, the container's length may be the sound's.
     return (container.duration or 0) / av.time_base - start if len(container.streams) == 1 else 0
 
@@ -57,7 +57,7 @@ def require_whole(
 
 def joined_wrongly(path: Path, sign: str) -> UserError:
     return UserError(
-        f"{path}: {sign}, and only the first part could be read. If it was joined from several "
+        f"{path}: {sign}, so that parts of it would be lost. If it was joined from several "
         f"files, put these in a folder, as part1{path.suffix}, part2{path.suffix} and so on."
     )
 

@@ -67,6 +67,7 @@ class _Follower:
         self.notify, self.stop = notify, Event()
         # Networks lose packets, and the picture recovers at the next key frame.
         self.is_network = _ADDRESS.match(source) is not None
+        self._network_timeout = max(patience, 1)
         self.tail: Tail | None = None
         self.arrivals: Arrivals | None = None
         self.time: float | None = None
@@ -148,7 +149,7 @@ class _Follower:
             self.notify(f"About {skipped:.0f} s of {self._so_far} were skipped to keep up.")
 
     def _lose_frame(self) -> None:
-        # A pipe that stalls may well do so inside a frame.
+        # A source that stalls may well do so inside a frame.
         if self._has_stalled and self.arrivals and self.arrivals.is_drained:
             return
         if not self.is_network:
@@ -159,6 +160,9 @@ class _Follower:
 
     @property
     def _has_stalled(self) -> bool:
+        # FFmpeg may report a time-out as the stream's end.
+        if self.is_network and self.arrivals:
+            return self.arrivals.longest_wait >= self._network_timeout
         return self.tail is not None and self.tail.has_stalled
 
     @property
@@ -169,11 +173,7 @@ class _Follower:
         """Tell how the source ended."""
         if error is not None and not isinstance(error, av.FFmpegError):
             raise error
-        if self.is_network:
-            waited = self.arrivals.last_wait if self.arrivals else 0
-            is_quiet = isinstance(error, av.ExitError | TimeoutError) or 0 < self.patience <= waited
-        else:
-            is_quiet = self._has_stalled
+        is_quiet = self._has_stalled or isinstance(error, av.ExitError | TimeoutError)
         if self.time is None and (is_quiet or error is None):
             raise UserError(f"{self.name} gave no frame. Check the source, or raise --wait.")
         if is_quiet:
@@ -207,7 +207,7 @@ class _Follower:
         if self.is_network:
             is_rtsp = urlsplit(source).scheme.startswith("rtsp")
             options = _PROMPT | ({"rtsp_transport": "tcp"} if is_rtsp else {})
-            return open_input(source, options=options, timeout=max(self.patience, 1))
+            return open_input(source, options=options, timeout=self._network_timeout)
         if camera := _CAMERA.fullmatch(source):
             return _open_camera(camera[1] or camera[2])
         if source == "-":

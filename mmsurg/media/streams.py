@@ -1,7 +1,7 @@
 """Opening a file with FFmpeg, and choosing the video stream that holds the operation."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -69,16 +69,16 @@ def stream_notes(container: InputContainer, chosen: VideoStream) -> list[str]:
     ]
 
 
-def stated_seconds(stream: VideoStream) -> float | None:
-    """The stream's length as the header has it. Matroska's tag gives its end."""
-    if stream.duration and stream.time_base:
-        return float(stream.duration * stream.time_base)
-    tag = next((text for key, text in stream.metadata.items() if key.startswith("DURATION")), "")
-    try:
-        hours, minutes, seconds = map(float, tag.split(":"))
-    except ValueError:
-        return None
-    return 3600 * hours + 60 * minutes + seconds
+def stated_seconds(stream: VideoStream, start: float = 0) -> float | None:
+    """The stream's length as the header has it, given the time of its first frame."""
+    # Matroska gives each track's end in a tag. Its `duration` may be that of the whole file.
+    with suppress(ValueError):
+        hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "").split(":"))
+        if stream.container.format.name.startswith("matroska"):
+            return 3600 * hours + 60 * minutes + seconds - start
+    return (
+        float(stream.duration * stream.time_base) if stream.duration and stream.time_base else None
+    )
 
 
 def _moving_streams(container: InputContainer) -> list[VideoStream]:

@@ -96,6 +96,9 @@ def _measure(path: Path) -> Timeline:
             ticks, last_group = _ticks(clock, stream, _to_the_end(path, container, stream), first)
         if not ticks.size:
             raise untimed(path, 0)
+        # FFmpeg reads on into a second Matroska file, but not into a third.
+        if clock.restarts and container.format.name.startswith("matroska"):
+            raise joined_wrongly(path, "its timestamps start again")
         times = (ticks - first) * tick.numerator / tick.denominator
         ends = shown_until(times)
         require_whole(path, container, last_group, times[-1], promised)

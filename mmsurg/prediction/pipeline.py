@@ -84,7 +84,7 @@ class Pipeline:
         """The frames behind a second's answer, in seconds from its start."""
         return (self.clips or self.model).moments(kind)
 
-    def on_frames(self, frames: np.ndarray) -> dict[str, np.ndarray]:
+    def encode(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         """For [n, moments, size, size, 3]: a clip model's outputs, or else the `features`."""
         if self.encoder:
             return {"features": self.encoder(frames)}

@@ -50,7 +50,7 @@ class Predictor(Pipeline):
     def predict(self, video: str | Path | Recording, *, progress: bool = False) -> Prediction:
         """The answers for each second. See `open` for what `video` may be."""
         source = self.open(video)
-        seconds, rows = source.seconds(), self.encode(source, progress=progress)
+        seconds, rows = source.seconds(), self.encode_recording(source, progress=progress)
         if self.clips is None:
             inputs = (
                 torch.from_numpy(x)[None].to(self.device) for x in (rows["features"], seconds)
@@ -70,14 +70,16 @@ class Predictor(Pipeline):
         self.require_causal("stream")
         return Stream(self, state)
 
-    def encode(self, source: Recording, *, progress: bool = False) -> dict[str, np.ndarray]:
-        """`on_frames`, for each second that has a frame."""
+    def encode_recording(
+        self, source: Recording, *, progress: bool = False
+    ) -> dict[str, np.ndarray]:
+        """`encode`, for each second that has a frame."""
         if isinstance(source, FeatureFile):
             return {"features": source.read()}
         seconds, rows, done = source.seconds(), dict[str, np.ndarray](), 0
         with tqdm(total=len(seconds), unit="s", leave=False, disable=not progress or None) as bar:
             for batch in self.clip_batches(source, seconds):
-                for name, values in self.on_frames(batch).items():
+                for name, values in self.encode(batch).items():
                     if name not in rows:
                         rows[name] = np.empty((len(seconds), *values.shape[1:]), np.float32)
                     rows[name][done : done + len(batch)] = values

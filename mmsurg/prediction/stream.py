@@ -124,7 +124,7 @@ class Stream:
 
     def _answer(self, shown: np.ndarray, second: int) -> Answer:
         model = self.model
-        rows = {"features": shown[0]} if self._takes_features else model.on_frames(shown)
+        rows = {"features": shown[0]} if self._takes_features else model.encode(shown)
         if not model.clips:
             features = torch.from_numpy(rows["features"]).to(model.device)
             time = torch.tensor([second], device=model.device)

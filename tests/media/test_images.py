@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -44,3 +45,15 @@ def test_a_cut_off_image_is_named(tmp_path, name):
     cut_off(save(tmp_path, {name: 1234}) / name, 0.7)
     with pytest.raises(UserError, match=name):
         open_frames(tmp_path).at([0])
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize(
+    ("orientation", "store"),
+    [(2, np.fliplr), (3, lambda x: x[::-1, ::-1]), (6, np.rot90), (8, lambda x: np.rot90(x, -1))],
+)
+def test_an_image_is_turned_as_its_exif_tag_says(tmp_path, suffix, orientation, store):
+    (tags := Image.Exif())[0x0112] = orientation
+    Image.fromarray(store(paint(1234))).save(tmp_path / f"0.{suffix}", exif=tags)
+    pictures = open_frames(tmp_path).at([0])
+    assert pictures.shape == (1, 48, 192, 3) and read_paint(pictures) == [1234]

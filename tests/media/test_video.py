@@ -14,6 +14,7 @@ from mmsurg import UserError
 from mmsurg.media import CachedFrames, open_frames
 from mmsurg.media.live import follow
 from tests.helpers import cut_off, even_times, paint, read_paint, write_painted_video
+from tests.media.recordings import write_colour
 
 _gaps = np.random.default_rng(0).choice([20, 40, 40, 100, 330], 90)
 TIMES = {
@@ -204,3 +205,19 @@ def test_real_frames_equal_decords(real_data):
     reader = decord.VideoReader(str(path))
     expected = np.stack([reader.next().asnumpy() for _ in range(51)])[[50, 0, 25]].astype(int)
     assert np.abs(open_frames(path).at([2, 0, 1]) - expected).mean() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("size", "matrix", "tag"),
+    [
+        ((1280, 720), (0.2126, 0.0722), None),
+        ((1280, 720), (0.299, 0.114), 6),
+        ((854, 480), (0.299, 0.114), None),
+        ((720, 576), (0.299, 0.114), None),
+        ((720, 576), (0.2126, 0.0722), 1),
+    ],
+)
+def test_colours_follow_the_tag_or_else_the_size(tmp_path, size, matrix, tag):
+    path = write_colour(tmp_path / "a.mp4", size, matrix, tag)
+    for picture in (open_frames(path).at([0])[0], next(follow(str(path), patience=0))[1]):
+        assert picture[5, 5].tolist() == pytest.approx([180, 60, 50], abs=3)

@@ -26,7 +26,7 @@ def extract(args: Namespace) -> float:
     """Seconds of 25 fps video a second, from the file to Swin-T features at 1 fps."""
     predictor, clip = _predictor(args), common.find_clips(args.clips).long[-1]
     return common.median_rate(
-        lambda: predictor.encode(open_frames(clip)), common.LONG_SECONDS, args.repeats
+        lambda: predictor.encode_recording(open_frames(clip)), common.LONG_SECONDS, args.repeats
     )
 
 
@@ -48,13 +48,13 @@ def stream(args: Namespace) -> dict[str, float]:
     predictor = _predictor(args)
     frames = open_frames(common.find_clips(args.clips).long[-1]).at(range(30))
     live, small = predictor.stream(), as_cached(frames[0], predictor.size)[None, None]
-    features, figures = predictor.on_frames(small), dict[str, float]()
+    features, figures = predictor.encode(small), dict[str, float]()
     for name, second in (("minute_1", 60), ("hour_3", 3 * 3600)):
         # The hours between go by with the encoder's last answer, which spares only its time.
-        with mock.patch.object(predictor, "on_frames", lambda _: features):
+        with mock.patch.object(predictor, "encode", lambda _: features):
             while (live.time or 0) < second:
                 live.push(small[0, 0])
-        alone = partial(predictor.on_frames, small)
+        alone = partial(predictor.encode, small)
         pairs = [
             (common.seconds_of(partial(live.push, frame)), common.seconds_of(alone))
             for frame in (*frames,) * args.repeats
