@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The version that the tests need, if it is installed.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 CHOLEC80 ?= data/cholec80
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet

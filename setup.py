@@ -20,7 +20,7 @@ setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.10",
+    python_requires=">=3.14",
     packages=[
         *find_packages(include=["mmsurg", "mmsurg.*"]),
         "mmsurg.configs",

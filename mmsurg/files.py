@@ -10,14 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from mmsurg.collector import collector_paused
 from mmsurg.errors import UserError
-
-Parsed = TypeVar("Parsed")
 
 
 @contextmanager
@@ -119,7 +117,7 @@ def sampled_digest(files: Sequence[Path]) -> str:
     return f"{len(files)}-{digest.hexdigest()}"
 
 
-def cached_while_unchanged(parse: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:
+def cached_while_unchanged[Parsed](parse: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:
     """One run opens a dataset several times: for its checks, its stages and their keys."""
     cached = lru_cache(maxsize=4096)(lambda file, state: parse(file))
 

@@ -4,12 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from mmaction.registry import MODELS
 from mmengine.registry import DefaultScope
 from torch import nn
-from typing_extensions import Self
 
 from mmsurg.checkpoints.stored_settings import safe_settings
 from mmsurg.datasets import SurgeryDataset

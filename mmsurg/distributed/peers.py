@@ -52,8 +52,7 @@ class Peers:
                 # torchrun was killed. Left running, its ranks would keep their GPUs and locks.
                 os._exit(1)
             try:
-                # Adding 0 reads without waiting. torch 2.1 has no `check`.
-                if has_store and self._watched.add(_HEARD, 0):
+                if has_store and self._watched.check([_FAILURE]):
                     self._exit_with_failure()
             except RuntimeError:
                 # The store goes away with rank 0, at the end of a good run too.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 from mmengine import Config
@@ -29,7 +29,6 @@ from mmsurg.errors import UserError
 from mmsurg.upstream.cpu_distributed import start_gloo, stop_process_group
 from mmsurg.upstream.slurm_port import set_rank_variables
 
-Result = TypeVar("Result")
 _SET_BY = {"pytorch": ("RANK", "WORLD_SIZE"), "slurm": ("SLURM_PROCID", "SLURM_NTASKS")}
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _peers: Peers | None = None
@@ -91,7 +90,7 @@ def wait_for_all() -> None:
         _peers.meet()
 
 
-def on_main(work: Callable[[], Result]) -> Result:
+def on_main[Result](work: Callable[[], Result]) -> Result:
     """Run `work` on rank 0. Every rank gets its result, or its UserError."""
     outcome: list[Any] = [None, None]
     if is_main_process():

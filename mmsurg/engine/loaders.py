@@ -31,9 +31,8 @@ def loader_settings(
         raise UserError(f"Only training has a global batch. Set {loop}_dataloader.batch_size.")
     if settings.get("batch_sampler") == {"type": "GlobalBatchSampler"}:
         settings["batch_sampler"]["divide"] = divide
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # Slurm gives each task cores of its own, and torchrun does not.
-    spare = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
+    spare = (os.process_cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
     settings["num_workers"] = max(min(settings.get("num_workers", 0), spare), 0)
     settings.setdefault("persistent_workers", True)
     if settings["num_workers"] == 0:

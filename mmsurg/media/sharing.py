@@ -6,24 +6,21 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
 from mmsurg.errors import UserError
 from mmsurg.media.cache_root import keep_while_running
 
-Job = TypeVar("Job")
 
-
-def share(
+def share[Job](
     jobs: Sequence[Job], work: Callable[[Job, bool], bool], stop: Event | None = None
 ) -> None:
     """Call `work(job, wait)`, which says whether the job is done, until all of them are.
 
     First nobody waits, so processes take different jobs. `stop` is set if this one gives up.
     """
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, 8)) as pool:
         try:
             done = list(pool.map(work, jobs, [False] * len(jobs)))
         except BaseException:

@@ -12,14 +12,11 @@ from av.video import VideoStream
 
 from mmsurg.errors import UserError
 
-PYAV_MAJOR = int(av.__version__.split(".")[0])
-# Recorders write tags in any encoding. PyAV 19 takes them all, and has dropped the option.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV_MAJOR < 19 else {}
 _THUMBNAILS = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
 def open_input(source: Any, **options: Any) -> InputContainer:
-    return av.open(source, "r", **_ANY_TAGS, **options)
+    return av.open(source, "r", **options)
 
 
 @contextmanager
@@ -33,7 +30,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
                 yield container, stream
             finally:
                 # Freeing a busy decoder holds the GIL while it waits for its threads. These
-                # need the GIL to log, once an old torchvision has turned PyAV's log on.
+                # need the GIL to log, if a program has turned PyAV's log on.
                 stream.codec_context.flush_buffers()
     except av.FFmpegError as error:
         raise UserError(

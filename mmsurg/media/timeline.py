@@ -15,7 +15,7 @@ from mmsurg.files import cached_while_unchanged, digest_of
 from mmsurg.media.cache_root import files_state, remembered
 from mmsurg.media.colour import BT709, is_bt709
 from mmsurg.media.cut_off import joined_wrongly, promised_seconds, require_whole
-from mmsurg.media.streams import PYAV_MAJOR, open_video, stream_notes
+from mmsurg.media.streams import open_video, stream_notes
 from mmsurg.media.timestamps import (
     LOOSE_SECONDS,
     REORDERED,
@@ -147,7 +147,7 @@ def _opening(path: Path) -> tuple[Timing, float, bool]:
     if (first := next((tick for tick in ticks if tick is not None), None)) is None:
         raise untimed(path, 0)
     # PyAV follows the tag by itself from release 17 on.
-    follows_tag = frames[0].colorspace == BT709 and PYAV_MAJOR >= 17
+    follows_tag = frames[0].colorspace == BT709
     return timing, first, follows_tag or not is_bt709(frames[0])
 
 

@@ -3,14 +3,13 @@
 import inspect
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any, TypeVar
+from typing import Any
 
 from mmaction.registry import MODELS
 from mmengine.registry import Registry
 
 from mmsurg.errors import UserError
 
-Part = TypeVar("Part")
 # Where weights came from says nothing about the model, and would be a path.
 _WEIGHT_SOURCES = {"pretrained", "init_cfg"}
 
@@ -35,7 +34,7 @@ def parameters_of(kind: type) -> dict[str, inspect.Parameter]:
     return found
 
 
-def build_part(settings: Mapping[str, Any], kind: type[Part], **offered: object) -> Part:
+def build_part[Part](settings: Mapping[str, Any], kind: type[Part], **offered: object) -> Part:
     """Build a part that must be a `kind`, giving it the `offered` arguments that it takes."""
     taken = offered.keys() & parameters_of(class_of(settings))
     part = MODELS.build(dict(settings), default_args={name: offered[name] for name in taken})

@@ -1,7 +1,7 @@
 """A frame encoder and a temporal head: both stages of HID-SSM, and its baselines."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,7 +10,6 @@ from mmaction.utils import OptSampleList, SampleList
 from mmengine.model import BaseDataPreprocessor
 from mmengine.structures import BaseDataElement
 from torch import Tensor, nn
-from typing_extensions import Self
 
 from mmsurg.errors import UserError
 from mmsurg.models.backbones.clip_state import ClipStateEncoder

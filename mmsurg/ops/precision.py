@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-def in_float32(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def in_float32[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Run `function` with autocast off and its half-precision tensors widened to float32."""
 
     def widen(value: Any) -> Any:

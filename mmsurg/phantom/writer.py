@@ -102,7 +102,7 @@ def write_phantom(
     # Built beside its place and then moved in, so that a killed run leaves no half dataset.
     with tempfile.TemporaryDirectory(prefix=".phantom-", dir=folder.parent) as scratch:
         root = Path(scratch, "dataset")
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(os.process_cpu_count()) as pool:
             done = pool.map(write, [root] * len(ids), ids)
             list(tqdm(done, total=len(ids), desc="Drawing phantoms", unit="video", disable=None))
         if source.name in _FINISHERS:

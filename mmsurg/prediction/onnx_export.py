@@ -32,10 +32,6 @@ class _Step(nn.Module):
 
 def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     """Returns the metadata that the file carries. docs/prediction.md describes its inputs."""
-    if torch.__version__ < "2.6":
-        raise UserError(
-            f"Exporting needs torch 2.6, not {torch.__version__}. Export it from there."
-        )
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise UserError("Exporting needs two more packages: pip install onnx onnxscript")
     path = Path(file).expanduser()

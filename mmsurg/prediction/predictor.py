@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 from tqdm import tqdm
-from typing_extensions import Self
 
 from mmsurg.checkpoints import Checkpoint
 from mmsurg.checkpoints.features import require_encoder

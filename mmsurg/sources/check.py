@@ -89,7 +89,7 @@ def check_dataset(
             part.problems.append(str(error))
         return part
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         parts = pool.map(check_video, files)
         for part in tqdm(parts, total=len(files), desc="Checking", unit="video", disable=None):
             report.videos += part.videos

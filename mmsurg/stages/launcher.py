@@ -2,11 +2,11 @@
 
 import copy
 from pathlib import Path
+from typing import Self
 
 from mmaction.registry import RUNNERS
 from mmengine import Config
 from torch import nn
-from typing_extensions import Self
 
 from mmsurg.checkpoints import RunFolder
 from mmsurg.config.files import apply_options, with_implied

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -163,10 +163,9 @@ class SequenceTask(Task):
 
 
 TASKS: dict[str, type[Task]] = {}
-SomeTask = TypeVar("SomeTask", bound=Task)
 
 
-def register_task(task: type[SomeTask]) -> type[SomeTask]:
+def register_task[SomeTask: Task](task: type[SomeTask]) -> type[SomeTask]:
     """A decorator that lets configs, checkpoints and results name the task."""
     if TASKS.get(task.name, task).__module__ != task.__module__:
         raise UserError(f"There is a task {task.name} already. Give yours another name.")
@@ -174,7 +173,7 @@ def register_task(task: type[SomeTask]) -> type[SomeTask]:
     return task
 
 
-def task_class(name: str, kind: type[SomeTask]) -> type[SomeTask]:
+def task_class[SomeTask: Task](name: str, kind: type[SomeTask]) -> type[SomeTask]:
     """The registered task of this name, which must be a subclass of `kind`."""
     known = {key: task for key, task in TASKS.items() if issubclass(task, kind)}
     if name not in known:

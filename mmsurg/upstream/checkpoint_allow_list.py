@@ -11,8 +11,6 @@ from mmengine.logging import HistoryBuffer
 from mmengine.runner import checkpoint
 from mmengine.runner.checkpoint import CheckpointLoader
 
-from mmsurg.upstream.old_torch import HAS_SAFE_LOADER, load_plain_data
-
 _STATISTICS = ("min", "max", "mean", "current")
 
 
@@ -48,8 +46,6 @@ def _allowing(more: Sequence[Any] = ()) -> Any:
 
 def load_safely(path: Path, more: Sequence[Any]) -> Any:
     """Whatever the environment says: TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD is a common workaround."""
-    if not HAS_SAFE_LOADER:
-        return load_plain_data(path)
     with _allowing(more):
         return torch.load(path, "cpu", weights_only=True)
 
@@ -60,5 +56,4 @@ def _load_from_local(*args: Any, **kwargs: Any) -> Any:
 
 
 def apply() -> None:
-    if HAS_SAFE_LOADER:
-        CheckpointLoader.register_scheme("", _load_from_local, force=True)
+    CheckpointLoader.register_scheme("", _load_from_local, force=True)

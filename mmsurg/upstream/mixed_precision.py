@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +12,6 @@ from mmengine.device import get_device
 from mmengine.logging import print_log
 
 from mmsurg.errors import UserError, listing
-from mmsurg.upstream.old_torch import HAS_FUSED_CPU_OPTIMIZERS
 
 DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16, "float32": torch.float32}
 
@@ -22,8 +20,7 @@ def has_native_bf16(device: str) -> bool:
     """Emulated bf16 works almost anywhere, but is slower than float32."""
     if device == "cuda":
         return torch.version.hip is not None or torch.cuda.get_device_capability()[0] >= 8
-    # An old torch cannot tell.
-    return device == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def choose_dtype(device: str, wants_amp: bool) -> str:
@@ -54,8 +51,6 @@ def for_any_device(settings: Any) -> Any:
     settings = copy.deepcopy(settings)
     if settings.get("type") == "AmpOptimWrapper":
         settings["type"] = AnyDeviceAmpOptimWrapper.__name__
-    if get_device() == "cpu" and not HAS_FUSED_CPU_OPTIMIZERS:
-        settings["optimizer"].pop("fused", None)
     return settings
 
 
@@ -79,12 +74,7 @@ class AnyDeviceAmpOptimWrapper(optim.AmpOptimWrapper):
             super().__init__(loss_scale=loss_scale or "dynamic", dtype=dtype, **options)
         else:
             optim.OptimWrapper.__init__(self, **options)
-            scaler = (
-                partial(torch.amp.GradScaler, "cpu")
-                if hasattr(torch.amp, "GradScaler")
-                else torch.cuda.amp.GradScaler
-            )
-            self.loss_scaler = scaler(enabled=dtype == "float16")
+            self.loss_scaler = torch.amp.GradScaler("cpu", enabled=dtype == "float16")
             self._scale_update_param = None
             self.cast_dtype = DTYPES[dtype]
         print_log(f"Training in {dtype}.", logger="current")

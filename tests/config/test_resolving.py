@@ -17,7 +17,7 @@ from mmsurg.config import resolve
 from mmsurg.config.methods import with_method
 from mmsurg.engine import Checkpoint
 from mmsurg.stages import launcher
-from tests.helpers import IS_OLD_TORCH, REPO, TINY_SWIN, phase_config, tiny_config, weights
+from tests.helpers import REPO, TINY_SWIN, phase_config, tiny_config, weights
 
 IMAGENET = [123.675, 116.28, 103.53]
 
@@ -157,7 +157,7 @@ def test_a_whole_dino_checkpoint_gives_its_teachers_backbone(name):
 
     size = {"img_size": 224} if "vit" in name else {}
     (_, student), (model, teacher) = wrapped("module."), wrapped("")
-    arguments = {} if IS_OLD_TORCH else {"args": Namespace(arch=name)}
+    arguments = {"args": Namespace(arch=name)}
     torch.save({"student": student, "teacher": teacher, "epoch": 3, **arguments}, "dino.pth")
     encoder = MODELS.build(dict(type="TimmImageEncoder", model_name=name, pretrained="dino.pth"))
     encoder.init_weights()

@@ -17,7 +17,7 @@ from mmsurg.engine.logs import nested_run
 from mmsurg.phantom import write_phantom
 from mmsurg.sources import SOURCES
 from mmsurg.upstream.stock_tools import stock_tool
-from tests.helpers import IS_OLD_TORCH, REPO, TINY_HEAD, TINY_SWIN, even_times, write_painted_video
+from tests.helpers import REPO, TINY_HEAD, TINY_SWIN, even_times, write_painted_video
 
 PAGES = [REPO / "README.md", REPO / "data_prep/README.md", *sorted(REPO.glob("docs/*.md"))]
 TINY_VIT = dict(embed_dims=16, depth=1, num_heads=2, pretrained=None)
@@ -76,8 +76,6 @@ def commands(block):
 def run_command(words, monkeypatch):
     if words[0] == "export":
         monkeypatch.syspath_prepend(Path.cwd())
-    elif "export" in words and IS_OLD_TORCH:
-        pytest.skip("exporting needs torch 2.6")
     elif words[0] == "mmsurg":
         expanded = [
             re.split(r"[{,}]", word) if "{" in word else ["", word, ""] for word in words[1:]

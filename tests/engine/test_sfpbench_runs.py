@@ -29,7 +29,6 @@ from mmsurg.evaluation import Results
 from mmsurg.phantom import write_phantom
 from mmsurg.stages.training import Trainer
 from tests.helpers import (
-    IS_OLD_TORCH,
     REPO,
     as_arguments,
     assert_fits_its_training_clips,
@@ -206,8 +205,6 @@ def as_whole_dino(model):
     ],
 )
 def test_a_foreign_baseline_equals_its_file_at_the_first_step(data, method, layout, smaller):
-    if layout is as_mae and IS_OLD_TORCH:
-        pytest.skip("the file holds an object, which needs torch 2.6")
     options = {f"model.backbone.{key}": v for key, v in (smaller | {"pretrained": "w.pth"}).items()}
     cfg = load_config(TASKS / "rsd_cholect50.py", SMALL | options | {"method": method})
     size = {"img_size": 32} if method == "endovit" else {}

@@ -154,7 +154,6 @@ def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
 
 
 def test_a_reader_that_is_dropped_does_not_hang_with_pyavs_log_on(tmp_path):
-    """Importing an old torchvision turns it on."""
     noise = np.random.default_rng(0).integers(0, 255, (12, 480, 854, 3), np.uint8)
     with av.open(str(tmp_path / "a.mp4"), "w") as container:
         stream = container.add_stream("libx264", 25, {"preset": "superfast"}, width=854, height=480)

@@ -16,7 +16,7 @@ from mmsurg.apis import Benchmark, export_onnx, run_benchmark, train
 from mmsurg.models import TemporalHead
 from mmsurg.sources import read_dataset
 from mmsurg.testing import check_temporal_head
-from tests.helpers import IS_OLD_TORCH, REPO, TINY_HEAD, phase_config, phase_options
+from tests.helpers import REPO, TINY_HEAD, phase_config, phase_options
 
 SHIPPED = [
     name
@@ -90,7 +90,6 @@ def test_a_broken_promise_is_caught(fault, message):
         check_temporal_head(RunningMean(6, 4, fault))
 
 
-@pytest.mark.skipif(IS_OLD_TORCH, reason="exporting needs torch 2.6")
 def test_training_streams_and_export_apply_the_check(phase_phantom):
     cfg = phase_config(phase_phantom, "frozen")
     cfg.model.cls_head = {"type": "RunningMean", "fault": "normalises"}
@@ -125,8 +124,6 @@ def test_the_manuals_gru_joins_the_phase_table_streams_and_exports(phase_phantom
     expected, stream = predictor.predict(source).probabilities[:20], predictor.stream()
     streamed = [stream.push(frame).probabilities for frame in source.at(range(20))]
     np.testing.assert_allclose(streamed, expected, atol=1e-5)
-    if IS_OLD_TORCH:
-        return
     export_onnx(checkpoint, "gru.onnx")
     session, state = onnxruntime.InferenceSession("gru.onnx"), np.zeros((1, 1, 64), np.float32)
     frames = np.concatenate(list(predictor.clip_batches(source, np.arange(20))))

@@ -18,7 +18,7 @@ from mmsurg.cli import main
 from mmsurg.media import ImageFolder, open_frames
 from mmsurg.media.live import follow
 from mmsurg.media.windows import window_times, windows
-from tests.helpers import IS_OLD_TORCH, REPO, even_times, needs_cuda, write_painted_video
+from tests.helpers import REPO, even_times, needs_cuda, write_painted_video
 from tests.prediction.conftest import KINDS
 
 CAUSAL = [kind for kind in KINDS if kind not in ("contextual", "teacher")]
@@ -104,7 +104,6 @@ def cut(folder, count):
 @pytest.mark.parametrize(
     "kind", ["causal", "tecno", "forecaster", "on_state", "student", "lite", "rsd", "told"]
 )
-@pytest.mark.skipif(IS_OLD_TORCH, reason="exporting needs torch 2.6")
 def test_onnxruntime_gives_what_predict_does(models, kind):
     model = models(kind)
     assert main(["export", str(model.checkpoint), "model.onnx"]) == 0
@@ -145,7 +144,7 @@ def test_onnxruntime_gives_what_predict_does(models, kind):
 def test_a_model_that_sees_the_future_refuses_to_stream(models, kind, reason):
     with pytest.raises(UserError, match=f"cannot stream: it is {reason}, so each answer depends"):
         Predictor.from_checkpoint(models(kind).checkpoint).stream()
-    if kind == "contextual" and not IS_OLD_TORCH:
+    if kind == "contextual":
         with pytest.raises(UserError, match="cannot be exported as a step"):
             export_onnx(models(kind).checkpoint, "model.onnx")
 

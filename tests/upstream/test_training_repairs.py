@@ -17,7 +17,7 @@ from torch import nn
 
 from mmsurg import UserError
 from mmsurg.models.weights import read_weight_file
-from mmsurg.upstream import mixed_precision, old_torch
+from mmsurg.upstream import mixed_precision
 from mmsurg.upstream.cpu_distributed import AnyDeviceDataParallel
 from mmsurg.upstream.wiped_timm_weights import protect_timm_weights
 from tests.helpers import needs_cuda
@@ -33,7 +33,6 @@ class Calls:
         return self.call
 
 
-@pytest.mark.skipif(not old_torch.HAS_SAFE_LOADER, reason="the fault needs torch 2.6")
 def test_mmengines_own_checkpoints_load():
     history = HistoryBuffer([1.0, 3.0], [1, 1])
     torch.save({"message_hub": {"loss": history, "best": np.float64(0.5)}}, "stock.pth")
@@ -53,23 +52,13 @@ def test_any_other_object_is_still_refused(payload, monkeypatch):
     assert not os.path.exists("ran")
 
 
-def test_files_that_an_old_torch_would_run_are_refused():
+def test_tar_and_torchscript_files_are_refused():
     with tarfile.open("tar.pth", "w") as archive:
         archive.add(__file__, "storages")
     torch.jit.save(torch.jit.trace(nn.Linear(1, 1), torch.ones(1)), "script.pth")
     for name in ("tar.pth", "script.pth"):
-        with pytest.raises(pickle.UnpicklingError):
-            old_torch.load_plain_data(name)
         with pytest.raises(UserError, match=name):
             read_weight_file(name)
-
-
-def test_the_norm_for_an_old_torch_is_the_same():
-    x, norm = torch.randn(3, 8), old_torch._RMSNorm(8, 0.1)
-    norm.weight.data.normal_()
-    expected = x / (x.square().mean(1, keepdim=True) + 0.1).sqrt() * norm.weight
-    torch.testing.assert_close(norm(x), expected)
-    torch.testing.assert_close(old_torch.rms_norm(x, [8], norm.weight, 0.1), expected)
 
 
 @without_cuda

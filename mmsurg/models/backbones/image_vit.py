@@ -1,12 +1,11 @@
 """A timm image ViT, giving each frame's patch tokens and how much attention each one draws."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from mmaction.registry import MODELS
 from torch import Tensor, nn
-from typing_extensions import Self
 from xxhash import xxh3_128
 
 from mmsurg.errors import UserError

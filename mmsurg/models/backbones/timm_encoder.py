@@ -3,11 +3,10 @@
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from mmaction.registry import MODELS
 from torch import Tensor, nn
-from typing_extensions import Self
 
 from mmsurg.errors import UserError
 from mmsurg.models.backbones.foreign_weights import backbone_tensors

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from mmsurg.errors import UserError
 from mmsurg.ops import in_float32, scan_matrix, scan_step, short_conv, ssm_scan
 from mmsurg.ops.tiling import scan_in_tiles
-from mmsurg.upstream.old_torch import RMSNorm, rms_norm
 
 # Both convolutions read 3 steps back, and the contextual one also 3 ahead.
 REACH = 3
@@ -61,7 +60,7 @@ class SSMBlock(nn.Module):
         mixed = self.inner + 2 * state_size * self.directions
         self.sizes = (self.inner, mixed, self.heads * self.directions)
 
-        self.pre_norm = RMSNorm(width, NORM_EPSILON)
+        self.pre_norm = nn.RMSNorm(width, NORM_EPSILON)
         self.in_proj = nn.Linear(width, sum(self.sizes), bias=False)
         self.conv1d = nn.Conv1d(mixed, mixed, REACH + 1 + self.ahead, groups=mixed)
         dt = torch.empty(self.heads).uniform_(math.log(1e-3), math.log(0.1)).exp()
@@ -71,7 +70,7 @@ class SSMBlock(nn.Module):
         for parameter in (self.dt_bias, self.A_log, self.D):
             vars(parameter)["_no_weight_decay"] = True
         self.fc_D = None if causal else nn.Linear(self.inner, self.heads, bias=False)
-        self.norm = RMSNorm(self.inner, NORM_EPSILON)
+        self.norm = nn.RMSNorm(self.inner, NORM_EPSILON)
         self.out_proj = nn.Linear(self.inner, width, bias=False)
         self.dropout = nn.Dropout(dropout)
 
@@ -184,7 +183,7 @@ class SSMBlock(nn.Module):
         y = y if future is None else y + future
         y = y.addcmul(x, self._diagonal(x).to(x.dtype)[..., None])
         gated = y.flatten(2) * F.silu(tile.gate)
-        normed = rms_norm(gated, [self.inner], eps=NORM_EPSILON)
+        normed = F.rms_norm(gated, [self.inner], eps=NORM_EPSILON)
         return F.linear(normed, self.out_proj.weight * self.norm.weight), carry
 
 

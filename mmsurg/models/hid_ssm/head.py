@@ -14,7 +14,6 @@ from mmsurg.models.hid_ssm.block import NORM_EPSILON, SSMBlock
 from mmsurg.models.interfaces import Outputs, TemporalHead
 from mmsurg.ops import in_float32
 from mmsurg.ops.losses import labelled_mean
-from mmsurg.upstream.old_torch import RMSNorm
 
 
 @MODELS.register_module()
@@ -176,7 +175,7 @@ class MLP(nn.Module):
         super().__init__()
         hidden = width if hidden is None else hidden
         layers = [nn.Linear(width, hidden), nn.GELU()] if hidden else []
-        self.hidden = nn.Sequential(RMSNorm(width, NORM_EPSILON), *layers)
+        self.hidden = nn.Sequential(nn.RMSNorm(width, NORM_EPSILON), *layers)
         self.output = nn.Linear(hidden or width, outputs)
 
     def forward(self, u: Tensor) -> Tensor:

@@ -3,14 +3,13 @@
 import copy
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
 from mmaction.registry import MODELS
 from mmaction.utils import SampleList
 from torch import Tensor
-from typing_extensions import Self
 
 from mmsurg.models.surgfutr.recognizer import Scalars, StateChangeRecognizer
 from mmsurg.models.tokens import Pooling, as_feature_map, as_tokens
