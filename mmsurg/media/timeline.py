@@ -146,7 +146,6 @@ def _opening(path: Path) -> tuple[Timing, float, bool]:
     # Only its end releases the frames of a very short stream, so these have no dts.
     if (first := next((tick for tick in ticks if tick is not None), None)) is None:
         raise untimed(path, 0)
-    # PyAV follows the tag by itself from release 17 on.
     follows_tag = frames[0].colorspace == BT709
     return timing, first, follows_tag or not is_bt709(frames[0])
 

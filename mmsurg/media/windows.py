@@ -31,6 +31,7 @@ def windows(
     for start in range(0, len(places), batch_size):
         batch = places[start : start + batch_size]
         held = {place: picture for place, picture in held.items() if place >= earliest[start]}
-        held |= islice(upcoming, max(batch.max() + 1 - read, 0))
-        read = max(read, batch.max() + 1)
+        needed = max(int(batch.max()) + 1, read)
+        held |= islice(upcoming, needed - read)
+        read = needed
         yield np.array([[held[place] for place in row] for row in batch.tolist()])

@@ -28,7 +28,8 @@ def stamps_by_input(container: Any, decoder: Any) -> bool:
 
 def restamped(packets: Iterable[av.Packet], frame_ticks: float) -> Iterator[av.Packet]:
     """Each packet's `dts` becomes the time of the frame that it releases from the decoder."""
-    inputs, delay, last, due = deque[float](), 0, None, None
+    last: float | None = None
+    inputs, delay, due = deque[float](), 0, None
     # Some writers fill the holes with packets of one byte.
     for group, b_frames in _groups(packet for packet in packets if packet.size > 1):
         for packet in group:

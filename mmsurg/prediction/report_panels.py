@@ -41,7 +41,7 @@ def durations(names: Sequence[str], predicted: np.ndarray, truth: np.ndarray | N
         if (seconds := np.flatnonzero(is_predicted[:, index])).size or true[index]:
             row = {"name": name, "colour": colour, "duration": clock(len(seconds))}
             row |= {"share": f"{100 * len(seconds) / is_labelled(predicted).sum():.0f}%"}
-            first = clock(seconds[0]) if seconds.size else "-"
+            first = clock(int(seconds[0])) if seconds.size else "-"
             rows.append(row | {"first": first, "true": clock(true[index])})
     return rows
 

@@ -57,4 +57,5 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 def known_mean(values: np.ndarray | list[np.ndarray], axis: int = 0) -> np.ndarray:
     """The mean of the values that are not NaN, or NaN if all are."""
+    values = np.asarray(values)
     return ratio(np.nansum(values, axis), (~np.isnan(values)).sum(axis))

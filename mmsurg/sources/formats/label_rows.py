@@ -47,7 +47,7 @@ class LabelRows:
     def end(self) -> float:
         return float(self.ends[-1] if np.isfinite(self.ends[-1]) else self.starts[-1] + 1)
 
-    def fault(self, row: int, text: str) -> UserError:
+    def fault(self, row: int | np.integer, text: str) -> UserError:
         return UserError(f"{self.file}, {self.sheet}line {self.lines[row]}: {text}")
 
     def unclear(

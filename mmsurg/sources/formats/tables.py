@@ -46,7 +46,7 @@ class Table:
     other_lines: tuple[int, ...] = ()
     options: ReadOptions = NO_OPTIONS
 
-    def fault(self, row: int, text: str) -> UserError:
+    def fault(self, row: int | np.integer, text: str) -> UserError:
         return UserError(f"{self.file}, {self.sheet}line {self.lines[row]}: {text}")
 
     def unclear(

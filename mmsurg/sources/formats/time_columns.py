@@ -50,7 +50,8 @@ def read_times(table: Table, column: int, unit: str) -> np.ndarray:
         values = np.array([_number(table, row, cell, unit) for row, cell in enumerate(cells)])
         is_plain = np.array([":" not in cell for cell in cells])
     if (wrong := np.flatnonzero((values > 1e15) | (values < 0))).size:
-        raise table.fault(wrong[0], f"{cells[wrong[0]]!r} is no time or frame number. Correct it.")
+        row = int(wrong[0])
+        raise table.fault(row, f"{cells[row]!r} is no time or frame number. Correct it.")
 
     fractions = np.where(is_plain, np.round(values % 1, 6), 0)
     if unit == "mm.ss":

@@ -47,9 +47,11 @@ class OpenedFile:
         return {"": self.rows(separator)}
 
     def rows(self, separator: str, *, quoted: bool = True, strict: bool = False) -> Rows:
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
         reader = csv.reader(
-            io.StringIO(self.text), delimiter=separator, quoting=quoting, strict=strict
+            io.StringIO(self.text),
+            delimiter=separator,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            strict=strict,
         )
         numbered, line = [], 1
         try:
