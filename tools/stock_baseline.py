@@ -26,7 +26,8 @@ SSM_WIDTH, PHASES = 768, 7
 
 
 def import_mmaction() -> None:
-    """Step around the two parts of the mmaction2 wheel that fail to import."""
+    """Step around what fails to import: two parts of the mmaction2 wheel, and torch-geometric."""
+    vars(torch.jit).setdefault("script", lambda given: given)
     for name in ("localizers", "multimodal"):
         sys.modules[f"mmaction.models.{name}"] = types.ModuleType(name)
     from mmaction.utils import register_all_modules

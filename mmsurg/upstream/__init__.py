@@ -4,11 +4,18 @@ Importing this package applies those that must come before `mmaction.models`, an
 repaired parts. The runner uses the rest.
 """
 
-from mmsurg.upstream import desktop_opencv, import_noise, missing_drn, old_transformers_api
+from mmsurg.upstream import (
+    desktop_opencv,
+    import_noise,
+    missing_drn,
+    missing_find_loader,
+    old_transformers_api,
+)
 
 desktop_opencv.require_working_opencv()
 import_noise.apply()
 missing_drn.apply()
+missing_find_loader.apply()
 old_transformers_api.apply()
 
 from mmsurg.upstream import (  # noqa: E402

@@ -1,8 +1,9 @@
-"""Two warnings greet every command, about features that mmsurg does not use."""
+"""Two of OpenMMLab's warnings greet every run, and call for no action."""
 
 import warnings
 
 
 def apply() -> None:
     warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
-    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated", FutureWarning)
+    # mmengine's default is fork, and Python's is forkserver.
+    warnings.filterwarnings("ignore", "Multi-processing start method `fork` .* `forkserver`")

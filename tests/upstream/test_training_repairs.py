@@ -52,13 +52,11 @@ def test_any_other_object_is_still_refused(payload, monkeypatch):
     assert not os.path.exists("ran")
 
 
-def test_tar_and_torchscript_files_are_refused():
+def test_a_tar_file_is_refused():
     with tarfile.open("tar.pth", "w") as archive:
         archive.add(__file__, "storages")
-    torch.jit.save(torch.jit.trace(nn.Linear(1, 1), torch.ones(1)), "script.pth")
-    for name in ("tar.pth", "script.pth"):
-        with pytest.raises(UserError, match=name):
-            read_weight_file(name)
+    with pytest.raises(UserError, match=r"tar\.pth"):
+        read_weight_file("tar.pth")
 
 
 @without_cuda
