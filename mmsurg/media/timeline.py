@@ -106,7 +106,13 @@ def _measure(path: Path) -> Timeline:
         resumes = np.minimum(times[1:] + LOOSE_SECONDS * (timing == "count"), times[-1])
         gaps = np.c_[ends, resumes][ends < times[1:]].tolist()
         is_first_stream = stream.index == container.streams.video[0].index
-        end_note = ""
+        notes, end_note = stream_notes(container, stream), ""
+        lost = float((first - (stream.start_time or first)) * tick)
+        if is_mpeg_stream(container) and lost > LOOSE_SECONDS:
+            notes.append(
+                f"The video starts between two key frames, so its first {lost:.1f} s cannot be "
+                "decoded. Time counts from the first whole frame."
+            )
         if is_mpeg_stream(container) and timing == "pts" and _lacks_last_frames(times):
             end_note = (
                 f"Frames are missing just before the end, at {times[-1]:.1f} s. The file was "
@@ -123,7 +129,7 @@ def _measure(path: Path) -> Timeline:
             duration=float(times[-1]),
             gaps=gaps,
             restarts=[float((restart - first) * tick) for restart in clock.restarts],
-            stream_notes=stream_notes(container, stream),
+            stream_notes=notes,
             end_note=end_note,
             same_as_in_0_3=(
                 same_colours and is_first_stream and timing != "dts" and not gaps + clock.restarts

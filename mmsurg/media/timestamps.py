@@ -8,6 +8,7 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from typing import Any, Literal
 
 import av
@@ -74,10 +75,18 @@ class Clock:
         self._slack = LOOSE_SECONDS / float(stream.time_base)
         self._is_mpeg4 = stream.codec_context.name == "mpeg4"
         self._longest_step = _HALF_WRAP if is_mpeg_stream(container) else math.inf
+        # Older codecs pass over the frames that they cannot decode, and these call them damaged.
+        is_strict = stream.codec_context.name in ("h264", "hevc")
+        self._needs_key_frame = is_strict and container.format.name == "mpegts"
+
+    def decodable(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+        """Those with data, less any at the start that refer to frames before it."""
+        filled = (packet for packet in packets if packet.size)
+        return _from_first_key_frame(filled) if self._needs_key_frame else filled
 
     def packets(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
-        """Those with data, with the timestamps that `frames` needs."""
-        filled = (packet for packet in packets if packet.size)
+        """The decodable ones, with the timestamps that `frames` needs."""
+        filled = self.decodable(packets)
         if self.timing != "dts":
             return self._without_restarts(filled)
         return restamped(filled, self.frame_ticks) if self._is_mpeg4 else filled
@@ -147,6 +156,17 @@ class Clock:
                 if start is None or agree or abs(own - start) > self._slack:
                     start = own
             yield None if start is None else start + number * self.frame_ticks, frame
+
+
+def _from_first_key_frame(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """A capture of a running stream starts between two key frames."""
+    keys = ((place, packet) for place, packet in enumerate(packets) if packet.is_keyframe)
+    skipped, key = next(keys, (0, None))
+    if key is not None:
+        # B-frames that are stored after it and shown before it need the skipped frames too.
+        start = key.pts if skipped and key.pts is not None else -math.inf
+        yield key
+        yield from dropwhile(lambda packet: packet.pts is not None and packet.pts < start, packets)
 
 
 def decoded(packets: Iterable[av.Packet], decoder: Any) -> Iterator[av.VideoFrame]:

@@ -171,7 +171,6 @@ class VideoFile(Video):
             if start:
                 container.seek(int(self._timeline.first_tick + start / self._tick), stream=stream)
             clock = Clock(container, stream, self._timeline.timing)
-            packets = container.demux(stream)
-            if self._timeline.restarts or self._timeline.timing == "dts":
-                packets = clock.packets(packets)
-            yield (packet for packet in packets if packet.size), stream.codec_context, clock
+            needs_new_stamps = self._timeline.restarts or self._timeline.timing == "dts"
+            read = clock.packets if needs_new_stamps else clock.decodable
+            yield read(container.demux(stream)), stream.codec_context, clock

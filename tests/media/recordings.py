@@ -1,6 +1,7 @@
 """Videos with the faults that recorders and converters leave. Each frame shows its number."""
 
 import io
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -16,16 +17,28 @@ CODECS = {
     "mpeg2": ("mpeg2video", {"bf": "2", "g": "12"}),
     "mpeg2 plain": ("mpeg2video", {"g": "12"}),
     "mpeg4": ("mpeg4", {"bf": "2", "g": "12"}),
+    "wmv": ("wmv2", {}),
     "mjpeg": ("mjpeg", {"strict": "-1"}),
 }
 
 
-def recorded(form, codec, numbers, *, shift=0, options=None):
-    """The bytes of a video that shows picture n at `(n + shift) / RATE` seconds."""
-    with av.open(data := io.BytesIO(), "w", form, options or {}) as container:
+def recorded(form, codec, numbers, *, shift=0, options=None, sound=0, seekable=True):
+    """The bytes of a video that shows picture n at `(n + shift) / RATE` seconds.
+
+    `sound` is the length of a silent sound track, in seconds.
+    """
+    data = io.BytesIO()
+    file = data if seekable else SimpleNamespace(write=data.write)
+    with av.open(file, "w", form, options or {}) as container:
         name, settings = CODECS[codec]
         stream = container.add_stream(name, RATE, dict(settings), width=192, height=64)
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        if sound:
+            track = container.add_stream("mp3", 22050, layout="mono")
+            silence = np.zeros((1, 22050 * sound), np.int16)
+            samples = av.AudioFrame.from_ndarray(silence, "s16p", "mono")
+            samples.rate, samples.pts = 22050, 0
+            container.mux([*track.encode(samples), *track.encode()])
         for number in numbers:
             frame = av.VideoFrame.from_ndarray(paint(number))
             frame.pts = number + shift

@@ -120,7 +120,7 @@ def test_transport_streams_that_were_joined_byte_by_byte_play_one_after_another(
 
 
 @pytest.mark.parametrize(
-    ("form", "options"), [("mp4", None), ("mp4", FRAGMENTS), ("matroska", None)]
+    ("form", "options"), [("mp4", None), ("mp4", FRAGMENTS), ("matroska", None), ("flv", None)]
 )
 def test_joined_files_of_which_ffmpeg_would_lose_a_part_are_refused(form, options):
     with pytest.raises(UserError, match="joined from several files"):
@@ -146,6 +146,35 @@ def test_a_transport_stream_that_ends_inside_a_frame_or_lacks_frames_is_noticed(
         open_frames(saved(whole[: packets[70].pos + 188]))
     (note,) = open_frames(saved(whole[: packets[74].pos])).notes()
     assert "trimmed there, or is cut off" in note
+
+
+@pytest.mark.parametrize(("form", "codec"), [("asf", "wmv"), ("flv", "h264")])
+def test_a_longer_sound_track_neither_looks_like_a_cut_nor_hides_one(form, codec):
+    whole = recorded(form, codec, range(100), sound=7)
+    assert_shows(saved(whole), [*range(100)], live=False)
+    with av.open("video.bin") as container:
+        cut = [*container.demux(video=0)][60].pos
+    with pytest.raises(UserError, match="cut off"):
+        open_frames(saved(whole[:cut]))
+
+
+def test_an_avi_that_was_written_to_a_pipe_is_whole():
+    piped = recorded("avi", "mpeg4", range(50), seekable=False)
+    assert_shows(saved(piped), [*range(50)], live=False)
+
+
+@pytest.mark.parametrize("codec", ["h264", "h264 open", "hevc", "mpeg2"])
+def test_a_capture_that_starts_between_key_frames_counts_from_the_next(codec):
+    whole = recorded("mpegts", codec, range(100))
+    with av.open(str(saved(whole))) as container:
+        packets = [packet for packet in container.demux(video=0) if packet.size]
+    key = next(packet for packet in packets[2:] if packet.is_keyframe)
+    first = round((key.pts - packets[0].pts) * key.time_base * RATE)
+    video = open_frames(saved(whole[packets[2].pos :]))
+    assert video.verify() == [] and "between two key frames" in video.notes()[0]
+    assert read_paint(video.at([0, 1, 2])).tolist() == [first, first + RATE, first + 2 * RATE]
+    live = np.stack([picture for _, picture in follow("video.bin", patience=0)])
+    assert read_paint(live).tolist() == [*range(first, 100)]
 
 
 def test_a_large_file_is_read_through_only_once(monkeypatch):
