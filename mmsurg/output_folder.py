@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import count
@@ -35,18 +35,32 @@ class OutputFolder:
         checkpoint: The SHA-256 of the checkpoint that the results come from, if any.
         option: How the user names another folder. Without it, the folder is one that mmsurg chose
             for a long run, and a file in the way moves to a subfolder instead of stopping the run.
+        is_from_0_3: Given a file and its source, whether release 0.3 wrote it. That release kept no
+            log, so the file may have been changed. It moves to a subfolder, and the command runs.
     """
 
     def __init__(
-        self, path: str | Path, command: str, *, checkpoint: str = "", option: str | None = "--out"
+        self,
+        path: str | Path,
+        command: str,
+        *,
+        checkpoint: str = "",
+        option: str | None = "--out",
+        is_from_0_3: Callable[[Path, str], bool] = lambda file, source: False,
     ) -> None:
         self.path = Path(path).expanduser()
         self.command, self.checkpoint, self.option = command, checkpoint, option
+        self.is_from_0_3 = is_from_0_3
 
     def require_free(self, names: Iterable[str], source: str = "") -> None:
         """Refuse before the work starts. `source` tells apart two inputs of the same name."""
-        if self.option:
-            self._clear([name for name in names if self._is_in_the_way(name, source)])
+        if not self.option:
+            return
+        taken = [name for name in names if self._is_in_the_way(name, source)]
+        self._clear([name for name in taken if not self.is_from_0_3(self.path / name, source)])
+        if taken:
+            folder = self.set_aside(taken, "0.3")
+            print(f"Note: mmsurg 0.3's {listing(taken)} moved to {folder}.", file=sys.stderr)
 
     @contextmanager
     def writing(self, name: str, source: str = "") -> Iterator[Path]:

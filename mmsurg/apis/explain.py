@@ -15,6 +15,8 @@ from mmsurg.prediction.extras import read_truth
 from mmsurg.prediction.predictor import Predictor
 from mmsurg.tasks.phase import PhaseTask
 
+_TITLE = "mmsurg, checkpoint"
+
 
 def explain(
     checkpoint: str | Path,
@@ -50,7 +52,7 @@ def explain(
         "timescales": ssm_figures.draw_timescales,
     }
     files = {f"{path.resolve().stem}-{name}.{suffix}": draw for name, draw in drawings.items()}
-    folder = OutputFolder(out, "explain", checkpoint=predictor.digest)
+    folder = OutputFolder(out, "explain", checkpoint=predictor.digest, is_from_0_3=_is_from_0_3)
     folder.require_free(files, digest := sampled_digest(source.files()))
 
     features = torch.from_numpy(predictor.encode_recording(source, progress=True)["features"]).to(
@@ -58,8 +60,14 @@ def explain(
     )
     inner = inspect_head(head, features, np.searchsorted(seconds, at).tolist(), seconds)
     ribbons = ssm_figures.Ribbons(task["classes"], seconds, inner.prediction, truth)
-    metadata = {"Title": f"mmsurg, checkpoint {predictor.digest}"}
+    metadata = {"Title": f"{_TITLE} {predictor.digest}"}
     for name, draw in files.items():
         with folder.writing(name, digest) as partial:
             draw(inner, ribbons).savefig(partial, dpi=150, metadata=metadata)
     return [folder.path / name for name in files]
+
+
+def _is_from_0_3(file: Path, source: str) -> bool:
+    """The metadata of its figures names Matplotlib, and no checkpoint."""
+    data = file.read_bytes() if file.is_file() else b""
+    return b"Matplotlib" in data and _TITLE.encode() not in data

@@ -12,7 +12,7 @@ from mmsurg.checkpoints import read_on_main
 from mmsurg.config import resolve
 from mmsurg.config.data import dataset_class, dataset_settings, loops_with_videos, open_dataset
 from mmsurg.datasets import SurgicalSequenceDataset
-from mmsurg.datasets.feature_files import claim_folder, write_feature_file
+from mmsurg.datasets.feature_files import claim_folder, read_about, write_feature_file
 from mmsurg.distributed.ranks import join_ranks, on_main
 from mmsurg.dotted import lookup
 from mmsurg.engine.setup import build_model, set_first_weights
@@ -41,7 +41,7 @@ def extract(
     datasets = [open_dataset(cfg, loop, **options) for loop in loops_with_videos(cfg)]
 
     path = out or Path(cfg.work_dir, f"features-{encoder.key[:12]}")
-    folder = OutputFolder(path, "extract", checkpoint=digest)
+    folder = OutputFolder(path, "extract", checkpoint=digest, is_from_0_3=_is_from_0_3)
     seen = {
         key: sorted({v for r in records for v in r[key]}) for key in ("trained_on", "chosen_on")
     }
@@ -52,6 +52,11 @@ def extract(
         dataset.use_encoder(encoder)
         on_main(partial(_export, dataset, folder))
     return folder.path
+
+
+def _is_from_0_3(file: Path, source: str) -> bool:
+    about = read_about(file.parent)
+    return about is not None and "weights" not in about
 
 
 def _export(dataset: SurgicalSequenceDataset, folder: OutputFolder) -> None:

@@ -1,13 +1,13 @@
 """What `mmsurg predict` does: files in, and timelines, subtitles and reports out."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
 from mmsurg.errors import UserError, listing
-from mmsurg.files import sampled_digest
+from mmsurg.files import read_json, sampled_digest
 from mmsurg.output_folder import OutputFolder
 from mmsurg.prediction.extras import read_truth, take_pictures
 from mmsurg.prediction.inputs import find_inputs
@@ -49,7 +49,7 @@ def predict_files(
     `labels` is a recording's label file, or a folder of files that are named after them, or a
     sheet for all. With `join`, a folder of videos is the parts of one operation.
     """
-    folder = OutputFolder(out, "predict", checkpoint=predictor.digest)
+    folder = OutputFolder(out, "predict", checkpoint=predictor.digest, is_from_0_3=_is_from_0_3)
     truths = Path(labels).expanduser() if labels else None
     found = find_inputs([Path(path).expanduser() for path in inputs], join=join, out=folder.path)
     paths = found.recordings
@@ -91,6 +91,16 @@ def predict_files(
     for path, entries in found.others.items():
         skipped = listing(entry.name for entry in entries)
         yield Outcome(path, notes=[f"{path}: skipped {skipped}, which are no recordings."])
+
+
+def _is_from_0_3(file: Path, digest: str) -> bool:
+    """Its timelines name the recording, and no checkpoint."""
+    with suppress(UserError, OSError):
+        about = read_json(file.with_suffix(".json"))
+        return (
+            isinstance(about, dict) and about.get("digest") == digest and "checkpoint" not in about
+        )
+    return False
 
 
 def _keep_other_results(folder: OutputFolder, names: Sequence[str]) -> list[str]:

@@ -13,8 +13,9 @@ from mmsurg.evaluation import thinned
 from mmsurg.evaluation.joining import UNSEEN, join
 from mmsurg.evaluation.numbering import number_rows
 from mmsurg.evaluation.prediction_files import NO_FRAME
-from mmsurg.evaluation.prediction_rows import read_prediction
+from mmsurg.evaluation.prediction_rows import read_prediction, with_gaps_marked
 from mmsurg.evaluation.prediction_search import find_predictions
+from mmsurg.output_folder import OutputFolder
 from mmsurg.scores.phase import FORGIVEN, Timeline, phase_scores
 from mmsurg.sources import Source, open_source, resolve_split
 from mmsurg.sources.catalog import source_class
@@ -56,6 +57,14 @@ def score_folders(
     classes, ids = source.track_classes(track), _wanted_videos(source, split, subsets)
     places, notes = find_predictions(source, ids, predictions)
     guesses = {key: read_prediction(source, track, *place) for key, place in places.items()}
+    log = OutputFolder(predictions.parent if predictions.is_file() else predictions, "score")
+    makers = {key: log.checkpoints_of(file.name)[-1:] for key, (file, _) in places.items()}
+    if checkpoints := sorted({digest[:12] for own in makers.values() for digest in own}):
+        notes.append(f"Made by checkpoint {listing(checkpoints)}.")
+    for key, rows in guesses.items():
+        # In any other file, a row that is missing may be a mistake.
+        if makers[key] and rows.file.suffix == ".csv":
+            guesses[key] = with_gaps_marked(rows)
     files = {key: (source.label_rows(key, track), guesses[key]) for key in ids}
     if prediction_fps and not any(rows.in_frames for rows in guesses.values()):
         raise UserError(f"{predictions} has times, not frames. Leave out --prediction-fps.")

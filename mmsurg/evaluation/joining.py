@@ -42,7 +42,8 @@ def join(pair: Pair, true_ids: np.ndarray, ids: np.ndarray) -> Timeline:
             f"the predictions end at {_place(pair.predicted.rows)}, but {truth.file} ends at "
             f"{_place(pair.truth.rows)}. {_cause(pair, truth.end / fps)}",
         )
-    _require_no_gap(predicted, wanted, frames[guesses != -1], fps)
+    _require_no_gap(predicted, wanted[~pair.is_in_gap(wanted / fps)], frames[guesses != -1], fps)
+    labels[pair.is_in_gap(frames / fps)] = -1
     step = np.median(np.diff(frames)) if len(frames) > 1 else fps
     return Timeline(labels, guesses, rate=fps / step)
 

@@ -1,6 +1,7 @@
 """mmengine metrics. Each stores one result a sample, since gathering cuts the list to that."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from mmsurg.reporting.tables import Table
 from mmsurg.tasks.anticipation import AnticipationTask
 from mmsurg.tasks.state_change import PRIORS
 from mmsurg.tasks.tracks import is_labelled
+
+# A test saves all of its files within this time.
+_SAVING_SECONDS = 600
 
 
 class SavingMetric(BaseMetric):
@@ -32,7 +36,11 @@ class SavingMetric(BaseMetric):
             return None
         checkpoint = self.about.get("checkpoint", "")
         return OutputFolder(
-            self.out_dir, "test", checkpoint=checkpoint, option="test_evaluator.out_dir"
+            self.out_dir,
+            "test",
+            checkpoint=checkpoint,
+            option="test_evaluator.out_dir",
+            is_from_0_3=_is_from_0_3,
         )
 
     def file_names(self, video_ids: Iterable[str]) -> list[str]:
@@ -42,6 +50,16 @@ class SavingMetric(BaseMetric):
     @property
     def task_settings(self) -> dict[str, Any]:
         return {key: value for key, value in (self.dataset_meta or {}).items() if key != "tracks"}
+
+
+def _is_from_0_3(file: Path, source: str) -> bool:
+    """Its results name no checkpoint. A label file has a prediction's name, but another date."""
+    results = file.with_name(RESULTS_FILE)
+    try:
+        is_as_old = abs(file.stat().st_mtime - results.stat().st_mtime) < _SAVING_SECONDS
+        return is_as_old and "checkpoint" not in Results.read(results).about
+    except (UserError, OSError):
+        return False
 
 
 def require_finite(predictions: np.ndarray) -> None:

@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mmsurg.errors import listing
+from mmsurg.media import Frames
 from mmsurg.sources import Source
 from mmsurg.sources.alignment import fit_to_video, label_rate
 from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows
+from mmsurg.sources.formats.row_times import UNSTATED
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
 
 _ROUNDING = 1e-6
+_MOST_FPS = 60
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,20 @@ class Numbered:
 
 @dataclass(frozen=True)
 class Pair:
-    """One video's labels and predictions, and its length in seconds if the video is at hand."""
+    """One video's labels and predictions, and its pictures if they are at hand."""
 
     truth: Numbered
     predicted: Numbered
-    duration: float | None
+    recording: Frames | None
+
+    @property
+    def duration(self) -> float | None:
+        return self.recording.duration if self.recording else None
+
+    def is_in_gap(self, seconds: np.ndarray) -> np.ndarray:
+        if self.recording is None:
+            return np.zeros(len(seconds), bool)
+        return ~self.recording.has(seconds) & (seconds < self.recording.duration)
 
     @property
     def length(self) -> float:
@@ -105,6 +117,15 @@ def number_rows(
     if first_number is not None:
         for key, pair in numbered.items():
             pairs[key] = replace(pair, predicted=replace(pair.predicted, first=first_number))
+    for key, pair in pairs.items():
+        if pair.is_in_gap(np.arange(pair.duration or 0)).any():
+            notes.add("Seconds in which the video has no frame are not scored.", key)
+        if pair.predicted.end > pair.length + END_TOLERANCE_SECONDS + 1:
+            notes.add(
+                "The predictions go on after the labels end, and the rest is not scored. If they "
+                "have another rate, give it with --prediction-fps.",
+                key,
+            )
     return pairs, notes.texts()
 
 
@@ -119,6 +140,14 @@ def _with_rates(
 ) -> Pair:
     recording = source.recording(video_id)
     duration, native = recording.duration if recording else None, source.frame_rate(video_id)
+    has_no_rate = source.name == "custom" and not recording
+    if not recording and (step := _step_in_the_same_frames(true_rows, rows)):
+        if not rows.in_frames:
+            notes.add("The predicted times are read as frames, since only that fits.", video_id)
+            rows = replace(rows, in_frames=True, open_unit="")
+        if has_no_rate and not (label_fps or prediction_fps):
+            # Here the rate only tells when a row is missing.
+            native = min(step, _MOST_FPS)
 
     def in_its_unit(own: LabelRows, whose: str) -> LabelRows:
         own, unit = fit_to_video(own, recording) if own.open_unit else (own, "")
@@ -142,13 +171,13 @@ def _with_rates(
     if rows.form == "list":
         predicted, reading = _bare_labels(rows, truth, prediction_fps, duration, native)
         notes.add(f"The predictions have no numbers, and are read as {reading}.", video_id)
-        return Pair(truth, predicted, duration)
+        return Pair(truth, predicted, recording)
 
     if source.name == "custom" and rows.form == "spans" and source.first_frame_of(rows) > first:
         notes.add("The predicted frames are read as numbered from 1.", video_id)
         first = 1
-    pair = Pair(truth, numbered(rows, prediction_fps, first, "predicted frames"), duration)
-    if source.name == "custom" and not recording and true_rows.in_frames != rows.in_frames:
+    pair = Pair(truth, numbered(rows, prediction_fps, first, "predicted frames"), recording)
+    if has_no_rate and true_rows.in_frames != rows.in_frames:
         counted, fps = (true_rows, label_fps) if true_rows.in_frames else (rows, prediction_fps)
         other = pair.predicted if true_rows.in_frames else pair.truth
         # At two frames a second or more, the rows would cover the other file too.
@@ -158,6 +187,16 @@ def _with_rates(
         if not fps:
             notes.add("Frame numbers are read as seconds, since only that fits.", video_id)
     return pair
+
+
+def _step_in_the_same_frames(true_rows: LabelRows, rows: LabelRows) -> float | None:
+    """The coarser file's step, if both are samples of frames and end alike."""
+    # `numpy.savetxt` writes frame 25 as 2.5e+01, which without a header passes for seconds.
+    may_be_frames = rows.in_frames or (rows.open_unit == UNSTATED and not (rows.starts % 1).any())
+    if not (may_be_frames and true_rows.in_frames and rows.form == true_rows.form == "points"):
+        return None
+    step = max(Numbered(own, 1).step for own in (true_rows, rows))
+    return step if abs(rows.end - true_rows.end) <= (END_TOLERANCE_SECONDS + 1) * step else None
 
 
 def _bare_labels(

@@ -1,10 +1,12 @@
 """One video's predictions, from a table or from a file of MS-TCN's results."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mmsurg.errors import UserError
+from mmsurg.evaluation.prediction_files import NO_FRAME
 from mmsurg.sources import Source
 from mmsurg.sources.formats.label_files import read_label_file, read_track
 from mmsurg.sources.formats.label_rows import LabelRows, label_key
@@ -58,3 +60,14 @@ def read_prediction(source: Source, track: str, file: Path, video: str) -> Label
                 0, f'is {track} or {name} the prediction? Call that column "prediction".'
             )
     return read_track(file, track, video=video)
+
+
+def with_gaps_marked(rows: LabelRows) -> LabelRows:
+    """The CSV of `mmsurg predict` has no row for a second without a frame."""
+    seconds = np.arange(rows.starts[-1] + 1)
+    if len(seconds) == len(rows.starts):
+        return rows
+    places = np.searchsorted(rows.starts, seconds)
+    codes = np.where(rows.starts[places] == seconds, rows.codes[places], len(rows.names))
+    moments = {"starts": seconds, "ends": seconds + 1, "lines": rows.lines[places]}
+    return replace(rows, names=[*rows.names, NO_FRAME], codes=codes, **moments)

@@ -10,7 +10,7 @@ from mmsurg.errors import UserError, listing
 from mmsurg.evaluation.prediction_files import ABOUT_FILE, SCORES_FILE
 from mmsurg.evaluation.prediction_rows import has_prediction_column, is_mstcn_result
 from mmsurg.evaluation.results import RESULTS_FILE
-from mmsurg.output_folder import EARLIER, OutputFolder
+from mmsurg.output_folder import EARLIER
 from mmsurg.sources import Source
 from mmsurg.sources.formats.label_files import read_sheet
 from mmsurg.sources.formats.tables import TABLE_SUFFIXES
@@ -50,10 +50,6 @@ def find_predictions(
         notes.append(f"Not in the subset, so not scored: {listing(others)}.")
     if copies := [key for key, place in files.items() if _is_copy(source, key, place)]:
         notes.append(f"The predictions of {listing(copies)} are exact copies of their label files.")
-    log = OutputFolder(folder.parent if folder.is_file() else folder, "score")
-    makers = {d[:12] for file, _ in files.values() for d in log.checkpoints_of(file.name)[-1:]}
-    if makers:
-        notes.append(f"Made by checkpoint {listing(sorted(makers))}.")
     return files, notes
 
 

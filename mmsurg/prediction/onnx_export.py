@@ -38,7 +38,13 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     if path.suffix.lower() != ".onnx":
         raise UserError(f"{path}: the name must end in .onnx. Give the checkpoint first.")
     predictor = Predictor.from_checkpoint(checkpoint, device="cpu", dtype="float32")
-    out = OutputFolder(path.parent, "export", checkpoint=predictor.digest, option="FILE.onnx")
+    out = OutputFolder(
+        path.parent,
+        "export",
+        checkpoint=predictor.digest,
+        option="FILE.onnx",
+        is_from_0_3=_is_from_0_3,
+    )
     out.require_free([path.name])
     moments = {kind: predictor.moments(kind).tolist() for kind in ("video", "images")}
     shape = (1, len(moments["video"]), predictor.size, predictor.size, 3)
@@ -75,6 +81,18 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     with out.writing(path.name) as partial:
         program.save(partial, external_data=False)
     return metadata
+
+
+def _is_from_0_3(file: Path, source: str) -> bool:
+    """Its metadata has a format, and no checkpoint."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        keys = {entry.key for entry in onnx.load(file, load_external_data=False).metadata_props}
+    except (DecodeError, OSError):
+        return False
+    return "mmsurg_format" in keys and "checkpoint" not in keys
 
 
 def _forget_sources(model: Any) -> None:

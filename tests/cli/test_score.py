@@ -335,3 +335,35 @@ def test_the_tables_name_every_phase_and_video(score, capsys):
     assert "strict, by phase (+- is the std over videos)" in lines
     assert "Preparation 100.00 83.33 83.33 90.91" in lines
     assert "video01 100.00 100.00 100.00 100.00 100.00" in lines
+
+
+def test_frames_that_numpy_saved_with_decimals_are_frames(score):
+    Path("guess").mkdir()
+    np.savetxt("guess/video01.txt", np.c_[np.arange(0, 1500, 25), GUESS])
+    assert accuracies(score())[:2] == [91.67, 100]
+
+
+def test_your_own_frames_may_be_predicted_in_steps_without_a_rate(score):
+    write("own/case.txt", range(1500), TRUTH.repeat(25))
+    write("guess/case.txt", range(0, 1500, 25), GUESS)
+    scores = score(dataset="custom", truth="own")
+    assert scores["strict"]["accuracy"]["mean"] == pytest.approx(100 * 55 / 60)
+
+
+def test_predictions_that_outlast_the_labels_are_noted(score):
+    write("own/case.csv", ["0,30", "30,50"], "ab", "start,end,phase\n", ",")
+    write("guess/case.txt", range(60), np.take(["a", "b"], GUESS), "second\tphase\n")
+    scores = score(dataset="custom", truth="own")
+    assert scores["strict"]["accuracy"]["mean"] == 90
+    assert "go on after the labels end" in scores["notes"][0]
+
+
+@pytest.mark.parametrize("seconds", [[*range(60)], [*range(20), *range(40, 60)]])
+def test_a_gap_in_your_own_video_is_not_scored(score, seconds):
+    Path("own/videos").mkdir(parents=True)
+    write_painted_video(Path("own/videos/case.mp4"), [*range(20), *range(40, 60)])
+    write("own/labels/case.csv", ["0,30", "30,60"], "ab", "start,end,phase\n", ",")
+    write("guess/case.txt", seconds, np.take(["a", "b"], GUESS[seconds]), "second\tphase\n")
+    scores = score(dataset="custom", truth="own")
+    assert scores["strict"]["accuracy"]["mean"] == 100
+    assert scores["notes"] == ["Seconds in which the video has no frame are not scored."]

@@ -9,8 +9,9 @@ import pytest
 
 from mmsurg import Predictor
 from mmsurg.apis import evaluate, extract
+from mmsurg.cli import main
 from mmsurg.config.data import open_dataset
-from mmsurg.evaluation import Results
+from mmsurg.evaluation import Results, score_folders
 from mmsurg.media.live import follow
 
 GAP = range(12, 20)
@@ -46,7 +47,7 @@ def test_a_gap_gets_no_answer_in_predict_or_live(models, kind):
 
 
 def test_a_gap_has_no_features_and_no_score(models):
-    cfg, _ = with_gap(model := models("causal"))
+    cfg, video = with_gap(model := models("causal"))
     features = np.load(extract(cfg.copy(), model.checkpoint, "features") / f"{model.id}.npy")
     assert np.flatnonzero(np.isnan(features).any(1)).tolist() == [*GAP]
     cfg.test_evaluator.out_dir = "results"
@@ -55,6 +56,9 @@ def test_a_gap_has_no_features_and_no_score(models):
     assert [second for second, row in enumerate(rows) if "NoFrame" in row][: len(GAP)] == [*GAP]
     results = Results.read(Path("results/results.npz"))
     assert (results.video == model.id).sum() == len(features) - len(GAP)
+    assert main(["predict", str(model.checkpoint), str(video), "--out", "out"]) == 0
+    scores = score_folders(cfg.data.root, "out", "cholec80", split="split.json")
+    assert f"{len(GAP)} labelled frames are NoFrame" in scores["notes"][-1]
 
 
 def test_no_clip_touches_a_gap(models):

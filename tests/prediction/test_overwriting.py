@@ -3,7 +3,9 @@
 import copy
 import hashlib
 import json
+import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from mmsurg import UserError
 from mmsurg.apis import evaluate, explain, extract, load_config, train
 from mmsurg.cli import main
 from mmsurg.evaluation import Results, score_folders
+from mmsurg.output_folder import LOG_FILE
 from mmsurg.prediction.inputs import find_inputs
 from tests.helpers import even_times, write_painted_video
 
@@ -93,6 +96,34 @@ def test_extract_and_explain_keep_changed_files(models, video):
     with pytest.raises(UserError, match=f"overwrite {figure},"):
         explain(model.checkpoint, video, "out")
     assert contents("out") == before
+
+
+def test_results_of_0_3_are_kept_and_do_not_stop_a_command(models, video):
+    model = models("causal")
+    cfg = copy.deepcopy(model.cfg)
+    cfg.work_dir, cfg.test_evaluator.out_dir = "run", "out"
+
+    def run_all():
+        evaluate(cfg, model.checkpoint)
+        extract(copy.deepcopy(model.cfg), model.checkpoint, "out")
+        assert main(["predict", str(model.checkpoint), str(video), "--out", "out"]) == 0
+
+    run_all()
+    Path("out", LOG_FILE).unlink()
+    for file in Path("out").glob("*.json"):
+        about = json.loads(file.read_text()).items()
+        file.write_text(json.dumps({k: v for k, v in about if k not in ("checkpoint", "weights")}))
+    results = Results.read(file := Path("out/results.npz"))
+    replace(results, about={"task": results.about["task"]}).save(file)
+    before = contents("out")
+
+    os.utime(labels := Path("out/video49-phase.txt"), (0, 0))
+    with pytest.raises(UserError, match=f"overwrite {labels},"):
+        run_all()
+    labels.touch()
+    run_all()
+    assert contents("out/earlier_0.3") == before
+    assert all(Path("out", name).is_file() for name in before)
 
 
 def test_export_keeps_another_model(models, capsys):
