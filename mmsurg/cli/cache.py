@@ -1,6 +1,7 @@
 """List the cached frames and features, with their videos, sizes and dates, or prune them."""
 
 import json
+import os
 import time
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
@@ -78,8 +79,9 @@ def _is_chosen(entry: CacheEntry, args: Namespace) -> bool:
         return False
     if args.video is None:
         return True
-    place = Path(args.video).expanduser().resolve()
-    return entry.source is not None and entry.source.is_relative_to(place)
+    given = Path(args.video).expanduser()
+    pairs = ((entry.source, given.resolve()), (entry.opened_as, os.path.abspath(given)))
+    return any(path is not None and path.is_relative_to(place) for path, place in pairs)
 
 
 def _table(entries: list[CacheEntry]) -> str:

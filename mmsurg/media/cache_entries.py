@@ -29,11 +29,15 @@ _RECORD = re.compile(rf"{_PARTIAL}[0-9a-f]{{24}}\.(bytes|pixels|rgb|timeline|key
 
 @dataclass(frozen=True)
 class CacheEntry:
-    """One recording's frames at one size, or its features from one encoder."""
+    """One recording's frames at one size, or its features from one encoder.
+
+    `source` is where the recording lies, and `opened_as` the path, perhaps a link, that led to it.
+    """
 
     folder: Path
     holds: str
     source: Path | None
+    opened_as: Path | None
     state: State
     size: int  # bytes
     last_used: float  # seconds since the epoch
@@ -46,18 +50,27 @@ def list_entries(root: Path) -> list[CacheEntry]:
     def key_now(path: str, first_number: int, step: int) -> str:
         return CacheOwner(open_frames(path, first_number=first_number, step=step), root).key
 
-    def source_of(folder: Path) -> tuple[Path | None, State]:
+    def state_of(path: Path, key: str, numbering: tuple[int, int]) -> State:
+        try:
+            if not path.exists():
+                return "gone"
+            return "current" if key_now(str(path), *numbering) == key else "changed"
+        except (UserError, OSError):
+            return "changed" if os.access(path, os.R_OK) else "unknown"
+
+    def source_of(folder: Path) -> tuple[Path | None, Path | None, State]:
         try:
             about = json.loads((folder / SOURCE_FILE).read_bytes())
-            path, place = Path(about["path"]), (about["first_number"], about["step"])
+            path, opened_as = Path(about["path"]), Path(about.get("opened_as", about["path"]))
+            key, numbering = about["key"], (about["first_number"], about["step"])
         except (OSError, ValueError, KeyError, TypeError):
-            return None, "unknown"
-        try:
-            if about.get("outdated") or not path.exists():
-                return path, "outdated" if about.get("outdated") else "gone"
-            return path, "current" if key_now(str(path), *place) == about.get("key") else "changed"
-        except (UserError, OSError):
-            return path, "changed" if os.access(path, os.R_OK) else "unknown"
+            return None, None, "unknown"
+        if about.get("outdated"):
+            return path, opened_as, "outdated"
+        # The key covers a file's name, and a link to it may have another.
+        if opened_as != path and state_of(opened_as, key, numbering) == "current":
+            return path, opened_as, "current"
+        return path, opened_as, state_of(path, key, numbering)
 
     entries = []
     for folder in sorted(root.iterdir()) if root.is_dir() else ():

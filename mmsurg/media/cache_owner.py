@@ -1,6 +1,7 @@
 """The link between a recording and its folders in the cache, in both directions."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -72,6 +73,7 @@ class CacheOwner:
                 file.touch()
                 return
             about = {"format": SOURCE_VERSION, "path": str(source.path.resolve()), "key": self.key}
+            about |= {"opened_as": os.path.abspath(source.path)}
             about |= {"first_number": source.first_number, "step": source.step}
             with atomic_path(file) as partial, open(partial, "w", opener=private) as text:
                 json.dump(about | {"outdated": is_outdated}, text, indent=2)

@@ -58,6 +58,17 @@ def test_new_dates_or_permissions_make_no_second_copy(command):
     assert [cache.folder for cache in cached(video)] == folders
 
 
+def test_a_video_behind_a_link_is_kept_and_is_chosen_by_either_path(command):
+    Path("videos").mkdir()
+    (link := Path("videos/case01.mp4")).symlink_to(put("recorder/0930.mp4").absolute())
+    cached(link)
+    assert command("--prune") == []
+    for place in ("videos", "recorder", str(link)):
+        assert command("--video", place) == [("0930.mp4", "current")] * 2
+    Path("recorder/0930.mp4").unlink()
+    assert command("--prune") == [("0930.mp4", "gone")] * 2
+
+
 def test_the_list_gives_each_folders_video_and_size(capsys):
     frames, _ = cached(video := put("a.mp4"))
     assert main(["cache", "--dir", "cache"]) == 0
