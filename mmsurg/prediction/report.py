@@ -36,6 +36,7 @@ def write_report(
     truth = None if truth is None else at_seconds(truth, np.arange(length))
     predicted = task.predicted_track(prediction.values)
     predicted = None if predicted is None else prediction.masked(predicted)
+    answered_truth = None if truth is None else prediction.masked(truth)
     step = next((step for step in _TICK_SECONDS if length / step <= 10), _TICK_SECONDS[-1])
     text = render(
         __package__,
@@ -55,7 +56,7 @@ def write_report(
             (100 * second / length, clock(second))
             for second in range(0, max(length * 94 // 100, 1), step)
         ],
-        durations=[] if predicted is None else durations(task.classes, predicted, truth),
+        durations=[] if predicted is None else durations(task.classes, predicted, answered_truth),
         accuracy=_accuracy(predicted, truth),
         has_truth=truth is not None,
         captions=[(int(start), texts[start]) for start in runs(texts)[0]],

@@ -22,7 +22,7 @@ def panels(prediction: Prediction, truth: np.ndarray | None) -> list[Drawn]:
     task, drawn = prediction.task, []
     if truth is not None:
         draw = _ribbon if truth.ndim == 1 else _strips
-        drawn.append(draw(f"True {task.track}", truth, task["classes"]))
+        drawn.append(draw(f"True {task.track}", prediction.masked(truth), task["classes"]))
     for panel in task.panels(prediction.values, truth):
         if isinstance(panel, Ribbon):
             drawn.append(_ribbon(panel.title, prediction.masked(panel.ids), panel.names))

@@ -13,6 +13,7 @@ from mmsurg.cli import main
 from mmsurg.config.data import open_dataset
 from mmsurg.evaluation import Results, score_folders
 from mmsurg.media.live import follow
+from mmsurg.prediction.report_panels import panels
 
 GAP = range(12, 20)
 
@@ -39,6 +40,9 @@ def test_a_gap_gets_no_answer_in_predict_or_live(models, kind):
     prediction, stream = predictor.predict(video), predictor.stream()
     assert np.flatnonzero(~prediction.has_answer).tolist() == [*GAP]
     assert "no frames from 12.0 to 20.0 s" in prediction.notes[-1]
+    if kind == "causal":
+        true_ribbon = panels(prediction, np.zeros(len(prediction), int))[0]
+        assert [bar["span"][:8] for bar in true_ribbon["bars"]] == ["00:00:00", "00:00:20"]
     answers = [a for time, frame in follow(str(video)) for a in stream.feed(frame, time)]
     seconds = [answer.second for answer in answers]
     assert seconds == np.flatnonzero(prediction.has_answer).tolist()

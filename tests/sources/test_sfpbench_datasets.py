@@ -161,6 +161,10 @@ def test_multibypass140s_videos_are_found_in_every_unpacked_zip():
         found = read_dataset("multibypass140", root, ids=list(videos), **options)
         assert {video_id: surgery.video for video_id, surgery in found.items()} == videos
         assert found[second].images == wrapped / "frames" / second
+    inner = wrapped.parent / wrapped.parent.name
+    inner.mkdir()
+    wrapped.rename(inner / wrapped.name)
+    assert read_dataset("multibypass140", root, ids=[first])[first].video.is_relative_to(inner)
     (root / f"BernBypass70/videos/{first}.mp4").write_bytes(b"older")
     with pytest.raises(UserError, match=f"{first}.mp4 differ"):
         read_dataset("multibypass140", root)

@@ -11,7 +11,7 @@ from mmsurg.errors import UserError
 from mmsurg.sources.formats.label_files import read_track
 from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.formats.tables import TABLE_SUFFIXES
-from mmsurg.sources.layout import find_folder, find_video, phantom_series, visible
+from mmsurg.sources.layout import child, find_folder, find_video, phantom_series, visible
 from mmsurg.sources.public.unpacked import first_existing, unpacked_folders
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery
@@ -80,7 +80,8 @@ class PhaseTextSource(Source):
         phases = rows.values_at(ids, np.arange(0, rows.end, fps))
         depth = len(Path(self.label_folders[0]).parts)
         base = self.root if file.parent == self.root else file.parents[depth]
-        folders = [videos] if videos else self.video_folders(base, file)
+        # HeiChole's download has its videos in a subfolder too.
+        folders = [videos, child(videos, "HD")] if videos else self.video_folders(base, file)
         return Surgery(
             id=video_id,
             labels={"phase": phases, **self.other_tracks(base, video_id, len(phases))},

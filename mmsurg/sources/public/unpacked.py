@@ -11,7 +11,9 @@ def unpacked_folders(root: Path, base: Path, *names: str) -> list[Path]:
 
     The usual place, `base / names[0]`, comes first whether or not it exists.
     """
-    wrappers = (entry for folder in (base, root) for entry in visible(folder) if entry.is_dir())
+    wrappers = [entry for folder in (base, root) for entry in visible(folder) if entry.is_dir()]
+    # Windows unpacks an archive into a folder of its name, which repeats the wrapper's.
+    wrappers += [inner for folder in wrappers if (inner := folder / folder.name).is_dir()]
     places = [base, root, *(folder for folder in wrappers if not phantom_series(folder))]
     folders = (child(place, name) for place in dict.fromkeys(places) for name in names)
     return list(dict.fromkeys([child(base, names[0]), *filter(Path.is_dir, folders)]))
