@@ -42,7 +42,7 @@ PLACEHOLDERS = {
     "DIR": "folder",
     "VIDEO": "case01.mp4",
     "TRUTH": "data/cholec80",
-    "PREDICTIONS": "data/cholec80/phase_annotations",
+    "PREDICTIONS": "predictions",
 }
 # Installing, several processes and real data have tests and checks of their own.
 RUN_ELSEWHERE = re.compile(
