@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mmsurg.errors import UserError, listing
-from mmsurg.files import write_text
+from mmsurg.files import atomic_path
 from mmsurg.sources.alignment import in_seconds
 from mmsurg.sources.formats.exports import EXPORT_SUFFIXES, read_export
 from mmsurg.sources.formats.label_files import Sheet, read_labels, video_key, video_name
@@ -17,8 +17,9 @@ from mmsurg.sources.formats.read_options import ReadOptions, title_key
 from mmsurg.sources.formats.tables import TABLE_SUFFIXES, name_key
 from mmsurg.sources.layout import file_key, visible
 
-# In a folder of label files, these hold none.
-_COMPANIONS = ("patients", "classes", "split", "splits", "splitorder", "readme", "license")
+# In a folder of label files, these hold none. The output needs the first kind too.
+_COMPANIONS = ("patients", "classes", "split", "splits")
+_OTHER_FILES = ("splitorder", "readme", "license")
 
 
 @dataclass
@@ -58,6 +59,10 @@ def convert(
     done, outputs, titles = Conversion(), _Outputs(out), set[str]()
     files = [found for given in paths for found in _files_in(given, Path(), options, done)]
     for path, folder in files:
+        if path not in paths and name_key(path.stem) in _COMPANIONS and path.is_file():
+            done.readings[path] = ["It holds no labels, and is copied."]
+            outputs.add(folder / path.name, path.read_bytes(), path)
+            continue
         sheet = read_labels(path, options)
         done.readings[path] = sheet.readings
         titles |= sheet.titles
@@ -82,7 +87,8 @@ def _files_in(
     for entry in visible(path):
         is_known = entry.suffix.lower() in (*TABLE_SUFFIXES, *EXPORT_SUFFIXES, "")
         is_output = entry.resolve() == options.out.resolve()
-        if name_key(entry.stem) in _COMPANIONS or is_output or (entry.is_dir() and folder.name):
+        is_other = name_key(entry.stem) in _OTHER_FILES or is_output
+        if is_other or (entry.is_dir() and (folder.name or name_key(entry.name) in _COMPANIONS)):
             done.skipped.append(entry)
         elif entry.is_dir():
             yield from _files_in(entry, Path(entry.name), options, done)
@@ -97,7 +103,7 @@ class _Outputs:
 
     def __init__(self, out: Path) -> None:
         self.out = out
-        self.texts: dict[str, tuple[Path, str, Path]] = {}
+        self.texts: dict[str, tuple[Path, bytes, Path]] = {}
         self.facts: dict[str, dict[str, tuple[str, str]]] = {"patient": {}, "split": {}}
 
     def add_sheet(self, sheet: Sheet, source: Path, folder: Path, fps: float | None) -> None:
@@ -108,7 +114,7 @@ class _Outputs:
             if not video or video.startswith(".") or not video.isprintable() or len(video) > 200:
                 raise UserError(f"{source}: a file cannot be named after the video {name[:60]!r}.")
             text = label_text({track: in_seconds(rows, fps) for track, rows in tracks.items()})
-            self._add(folder / f"{video}.csv", text, source)
+            self.add(folder / f"{video}.csv", text, source)
             for kind, values in (("patient", sheet.patients), ("split", sheet.subsets)):
                 if name in values:
                     self._add_fact(kind, video, values[name], source)
@@ -117,13 +123,15 @@ class _Outputs:
                 self._add_fact("patient", video_name(video), patient, source)
         for track, names in sheet.classes.items():
             file = Path("classes.txt" if track == DEFAULT_TRACK else f"classes/{track}.txt")
-            self._add(file, "".join(f"{name}\n" for name in names), source)
+            self.add(file, "".join(f"{name}\n" for name in names), source)
 
     def write(self) -> list[Path]:
-        for kind, name in (("patient", "patients.csv"), ("split", "split.csv")):
+        for kind, stem in (("patient", "patients"), ("split", "split")):
             if self.facts[kind]:
+                # The user's own table may have been copied.
+                name = f"{stem}_in_labels.csv" if f"{stem}.csv" in self.texts else f"{stem}.csv"
                 rows = [("video", kind), *self.facts[kind].values()]
-                self._add(Path(name), csv_text(rows), Path(f"the {kind} column"))
+                self.add(Path(name), csv_text(rows), Path(f"the {kind} column"))
         new = {file: text for file, text, _ in self.texts.values() if not _holds(file, text)}
         if taken := [file for file in new if os.path.lexists(file)]:
             raise UserError(
@@ -132,11 +140,12 @@ class _Outputs:
             )
         for file, text in new.items():
             file.parent.mkdir(parents=True, exist_ok=True)
-            write_text(file, text)
+            with atomic_path(file) as temporary:
+                temporary.write_bytes(text)
         return [file for file, _, _ in self.texts.values()]
 
-    def _add(self, name: Path, text: str, source: Path) -> None:
-        file = self.out / name
+    def add(self, name: Path, contents: str | bytes, source: Path) -> None:
+        file, text = self.out / name, contents.encode() if isinstance(contents, str) else contents
         _, earlier, other = self.texts.setdefault(file_key(str(name)), (file, text, source))
         if earlier != text:
             raise UserError(
@@ -149,5 +158,5 @@ class _Outputs:
             raise UserError(f"{source}: {video} has another {kind} elsewhere. Correct one.")
 
 
-def _holds(file: Path, text: str) -> bool:
-    return file.is_file() and file.read_bytes().replace(b"\r\n", b"\n") == text.encode()
+def _holds(file: Path, text: bytes) -> bool:
+    return file.is_file() and file.read_bytes().splitlines() == text.splitlines()

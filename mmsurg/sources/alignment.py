@@ -8,7 +8,8 @@ import numpy as np
 
 from mmsurg.errors import UserError
 from mmsurg.media import Frames, ImageFolder, Video
-from mmsurg.sources.formats.label_rows import LabelRows
+from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows
+from mmsurg.sources.formats.presence import PresenceRows
 from mmsurg.sources.formats.row_times import CLOCK, UNSTATED, includes_last
 from mmsurg.sources.formats.time_columns import DROP_FRAME_TIMECODE, STORED_AS_HOURS, TIMECODE
 from mmsurg.sources.pictures import END_TOLERANCE_SECONDS
@@ -32,7 +33,9 @@ def label_rate(rows: LabelRows, pictures: Frames | None) -> float:
     if pictures.rate == 1 and end > 2 * pictures.duration + END_TOLERANCE_SECONDS:
         return _rate_beside_images(rows, pictures)
     if rows.form == "spans":
-        return 1 if _fits(rows, 1, pictures) else pictures.rate
+        # The header says frames. They are those of 1 fps images only if the video's cannot be.
+        is_seconds = _fits(rows, 1, pictures) and not _fits(rows, 1 / pictures.rate, pictures)
+        return 1 if is_seconds else pictures.rate
     return pictures.rate if end / pictures.duration > math.sqrt(pictures.rate) else 1
 
 
@@ -82,7 +85,10 @@ def check_units(tracks: Collection[LabelRows], pictures: Frames | None) -> list[
     # A track of events may be short, but not all tracks.
     longest = max(tracks, key=lambda rows: (rows.in_frames, rows.reach))
     if not notes and not _fits(longest, 1, pictures) and "min" in _other_units(longest, pictures):
-        raise _wrong_unit(longest, pictures, "min")
+        # 12.30 and 45.10 are more likely minutes and seconds than fractions of a minute.
+        digits = np.round(longest.starts % 1 * 100, 3)
+        is_clock = digits.any() and (digits % 1 == 0).all() and (digits < 60).all()
+        raise _wrong_unit(longest, pictures, "mm.ss" if is_clock and (digits % 25).any() else "min")
     return sorted(notes)
 
 
@@ -130,10 +136,26 @@ def labels_per_second(
                 f"{pictures.duration:.0f} s. Name the unit, as in start (min), and keep to one "
                 "image a second. If both are right, give that row an end.",
             )
+        _require_time_for_last_row(rows, rows.starts[-1] / rate, pictures)
         seconds = np.arange(max(len(seconds), math.ceil(pictures.duration)))
     if rate != 1 and isinstance(pictures, Video):
         return rows.values_at(ids, pictures.numbers_at(seconds))
     return rows.values_at(ids, seconds * rate)
+
+
+def _require_time_for_last_row(rows: LabelRows, start: float, pictures: Frames) -> None:
+    """A label that starts as the video ends shows that the times are ends, or that it closes."""
+    is_at_end = abs(start - pictures.duration) < min(END_TOLERANCE_SECONDS, pictures.duration / 20)
+    if not is_at_end or isinstance(rows, PresenceRows):
+        return
+    if (label := rows.names[rows.codes[-1]]).lower() not in NO_LABEL:
+        text = f"{label!r} would start as the video ends. If that time closes the operation,"
+        if not rows.lone_column:
+            raise rows.fault(
+                -1, f'{text} put it under "end". If the times are ends, say so in their titles.'
+            )
+        text += ' label it "-". If each time is the end of its row, run:'
+        raise rows.unclear(-1, text, [("end", rows.lone_column)])
 
 
 def _fits(rows: LabelRows, scale: float, pictures: Frames) -> bool:

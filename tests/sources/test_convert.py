@@ -2,6 +2,7 @@
 
 import csv
 import shlex
+from itertools import batched
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -98,6 +99,14 @@ def test_a_folder_keeps_its_track_folders_and_names_what_it_leaves(capsys):
     ]
 
 
+def test_the_patients_of_a_folder_go_with_its_labels():
+    table("video,patient,start,end,label/a,7,0,1,A/b,7,0,1,A", "labels/all.csv")
+    table("video,patient/a,X/b,X", "labels/patients.csv")
+    assert convert("root/labels") == 0
+    assert written("patients.csv")[1:] == [["a", "X"], ["b", "X"]]
+    assert written("patients_in_labels.csv")[1:] == [["a", "7"], ["b", "7"]]
+
+
 def test_every_real_file_converts_with_its_own_values(real_data):
     folder = real_data / "label_formats"
     for number, file in enumerate(sorted(folder.rglob("*"))):
@@ -124,9 +133,23 @@ def test_every_real_file_converts_with_its_own_values(real_data):
     own = [(float(r[0][6:]), float(r[1][6:]), cell) for r in rows for cell in r[2:] if cell]
     assert spans("test.csv") == sorted(own)
     rows = [line.split(";") for line in (folder / "cataract101/annotations.csv").open()][1:]
+    listed = (folder / "cataract101/phases.csv").read_text().splitlines()
+    phases = dict(line.strip().split(";") for line in listed)
     for video_id in {row[0] for row in rows}:
-        own = [int(row[1]) / 25 for row in rows if row[0] == video_id]
-        assert {*own} <= {time for span in spans(f"case_{video_id}.csv") for time in span[:2]}
+        own = [(int(row[1]) / 25, phases[row[2].strip()]) for row in rows if row[0] == video_id]
+        assert [(start, name) for start, _, name in spans(f"case_{video_id}.csv")] == own
+    for suffix in ("csv", "xlsx"):
+        file = folder / f"boris/test_export_events_tabular.{suffix}"
+        assert main(["convert", str(file), "--out", f"out/{suffix}"]) == 0
+        with file.with_suffix(".csv").open() as lines:
+            events = [row for row in csv.reader(lines) if row[-1] in ("START", "STOP")]
+        own = [(float(a[0]), float(b[0]), a[5]) for a, b in batched(events, 2, strict=True)]
+        assert spans(f"{suffix}/{file.stem}.csv") == own
+    for file in folder.glob("mstcn/results/*"):
+        assert main(["convert", str(file), "--out", "out/results", "--fps", "15"]) == 0
+        runs = spans(f"results/{file.name}.csv")
+        frames = [c for a, b, c in runs for _ in range(round(15 * a), round(15 * b))]
+        assert frames == file.read_text().splitlines()[1].split()
     with (folder / "boris/test_export_aggregated_events_test_full_1.tsv").open() as file:
         states = [r for r in csv.DictReader(file, delimiter="\t") if r["Behavior type"] == "STATE"]
     own = {(float(row["Start (s)"]), float(row["Stop (s)"]), row["Behavior"]) for row in states}

@@ -84,6 +84,7 @@ def test_every_way_of_writing_the_labels_gives_the_same(text, has_list):
         ("start,end,label\n#REF!,4,a\n", "line 2: '#REF!' is no time"),
         ("start (days),label\n0,a\n", "line 2: the unit of 'start .days.' is unknown"),
         ("start,end,phase,label\n0,1,a,x\n1,2,a,y\n", "line 2: the columns phase, label differ"),
+        ("start,end,label\n0,5,\n", "line 2: no row has a label"),
         ("Frame\n0\n1\n", "line 2: no column holds labels"),
         ("start,end,label\n", "has no rows"),
         ("", "has no rows"),

@@ -288,3 +288,79 @@ def test_the_work_of_opening_a_dataset_grows_as_its_videos_do(layout, monkeypatc
         return next(total)
 
     assert calls(150) < 10.5 * calls(15)
+
+
+def files_of(name, text):
+    """One for each video. `text` and `name` may have {video} and {number}, which is its patient."""
+    numbers = {video: ord(patient) for video, patient in PATIENTS.items()}
+    return {
+        name.format(video=v, number=n): text.format(video=v, number=n) for v, n in numbers.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        files_of("labels/{video}.csv", "Patient: {number}\nstart,end,phase\n0,2,A"),
+        files_of("labels/{video}.csv", "MRN,{number},Surgeon,X\n\nstart,end,phase\n0,2,A"),
+        {"labels.csv": sheet(videos=[f"pat{ord(p)}/{v}.mp4" for v, p in PATIENTS.items()])},
+        {"labels.csv": sheet(), "patients.csv": table("video,id", PATIENTS)},
+        {"labels.csv": sheet("patient", PATIENTS | {"op0": '"4,711"', "op1": "4711"})},
+    ],
+)
+def test_a_title_or_a_folder_may_name_the_patient(files):
+    put(files)
+    assert sorted(open_source("custom", "root").videos_by_patient.values())[:2] == [
+        ["op0", "op1"],
+        ["op2"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"labels.csv": sheet("NHS number", PATIENTS)}, "not clear what 'NHS number' holds"),
+        (
+            files_of("labels/{video}.csv", "case,start,phase\n{number},0,A"),
+            "op0, op1 have the same",
+        ),
+        (files_of("labels/{video}.csv", "id,start,phase\nP{number},0,A"), "'id' has one value"),
+        (files_of("labels/{video}.csv", "video,start,phase\nop0,0,A"), "op1.csv: its rows name"),
+        (files_of("labels/p{number}/{video}.csv", "0,2,A"), "no video is in more than one"),
+        (
+            {"labels.csv": sheet(), "split.csv": table("video,Person,split", PATIENTS, SUBSETS)},
+            "op0, op1 have the same 'Person'",
+        ),
+        (
+            {"labels.csv": sheet(), "split.csv": table("video,fold1,fold2", SUBSETS, SUBSETS)},
+            "a split has the columns",
+        ),
+        (
+            {
+                "labels.csv": sheet(),
+                "patients.csv": table("video,patient,fold", PATIENTS, PATIENTS),
+            },
+            "a split has the columns",
+        ),
+        ({"labels.csv": sheet(), "patients.docx": ""}, "patients.docx would not be read"),
+    ],
+)
+def test_no_split_is_drawn_while_patients_or_subsets_are_in_doubt(files, message):
+    put(files)
+    with pytest.raises(UserError, match=message):
+        resolve_split(open_source("custom", "root"), None)
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        "Nr;Bezeichnung\n1;Access\n2;Closure",
+        "id,name,colour\n1,Access,red\n2,Closure,blue",
+        'Our phases\n\n"Name","No"\n"Access","1.0"\n"Closure","2.0"',
+    ],
+)
+def test_a_class_lists_header_is_no_class(listed):
+    put({"labels/a.csv": "0,1,2\n1,2,1", "classes.csv": listed})
+    source = open_source("custom", "root")
+    assert source.classes == {"phase": ["Access", "Closure"]}
+    assert source.read("a").labels["phase"].tolist() == [1, 0]

@@ -68,11 +68,15 @@ def follow_the_advice():
             WHOLE,
         ),
         ("Begin - ss.msec,End - ss.msec,phase/0.0,20.0,A/20.0,45.0,B/45.0,60.0,C", WHOLE),
+        ("start_frame,label/0,A/50,B", [*"A" * 10, *"B" * 50]),
         ("1 100 A/101 225 B/226 300 C", WHOLE),
         ("start,end,label/0,20000,A/20000,45000,B/45000,60000,C", WHOLE),
         ("start,label/00:00:00:00,A/00:00:19:04,B/00:00:45:00,C", WHOLE),
         ("start,end,phase/0,20.3,A/19.8,45.4,B/44.5,60,C", WHOLE),
         ("phase,start,end/D,---,---/A,0,20/E,,/B,20,45/F,NA,NA/C,45,60", WHOLE),
+        ("phase,start,end/A,0,20/D,0,0/B,20,45/E,-1,-1/F,n.a.,n.a./C,45,60", WHOLE),
+        ("time (end),phase/20,A/45,B/60,C", WHOLE),
+        ("video,A end,D end,B (end),C end/case1,20,-,45,60", WHOLE),
         ("phase,start/A,0/D,\N{EN DASH}/B,20/C,45", WHOLE),
         ("time,phase,step/0,A,a/4,A,b/8,A,c/20,B,d/30,B,e/40,B,f/45,C,g/50,C,h", WHOLE),
         ("case,A,B,D,C/case1,0,20,-,45", WHOLE),
@@ -110,6 +114,11 @@ def test_an_ordinary_file_is_read(video, text, expected):
         ("part,start,phase/1,0,A/1,20,B/2,45,C", WHOLE),
         ("start,phase,split/0,A,2/20,B,2/45,C,2", WHOLE),
         ("case,B,A,C/case1,20,0,45", WHOLE),
+        ("start,phase,CVS score/0,A,2/20,B,0/45,C,6", WHOLE),
+        ("end,phase,Uhrzeit/20,A,09:00:00/45,B,09:01:00/60,C,09:02:00", WHOLE),
+        ("time,phase/20,A/45,B/60,C", WHOLE),
+        ("start,end,phase/0.00,0.20,A/0.20,0.45,B/0.45,1.00,C", WHOLE),
+        ("op,0,20,A/op,20,45,B/op,45,60,C", WHOLE),
     ],
     ids=lambda text: text[:30] if isinstance(text, str) else "",
 )
@@ -125,6 +134,16 @@ def test_the_command_in_a_refusal_settles_it(video, text, expected):
         ("case,Start,Dissection,End/case1,0,20,60", "not clear what 'Dissection' holds"),
         ("start,end,Dauer/0,20,20/20,60,40", "not clear what 'Dauer' holds"),
         ("video,age,weight,height/case1,45,80,175", "times at which the phases start"),
+        ("video,A duration,B duration/case1,0:00:10,0:00:50", "durations, but no starts"),
+        ("video,A,B,Total/case1,0,20,60", "'Total' would start as the video ends"),
+        ("start,phase,took/0,A,10 seconds/20,B,1 minute", "not clear what 'took' holds"),
+        ("time,phase,Art/0,A,auf/9,A,zu/20,B,auf/50,B,zu", "line 3: the rows seem to start and"),
+        ("time,event/0,A start/9,A end/20,B start/50,B end", "line 3: 'A end' seems to end"),
+        ("0,20,A/start,end,phase/20,60,B", "line 1: it looks like a row of labels"),
+        ("phase,start,end/# 1 A,0,20/B,20,60", "line 2: it looks like a row of labels"),
+        ("start,end,phase,train,test/0,20,A,1,0/20,60,B,1,0", "'1' is no subset"),
+        ("video,hospital id,from,to,phase/a,7,0,9,A/b,8,0,9,A", "--column 'patient=hospital id'"),
+        ("Datei,Person/a,7/b,7/c,5", "no column has times"),
         ("phase,duration/A,20/B,40", "durations, but no starts"),
         ("start,end,phase/,20,A/20,60,B", "line 2: the row has no start"),
         ("start,end,phase/0,21,A/20,60,B", "line 3: the row overlaps line 2"),
@@ -238,6 +257,22 @@ def test_a_workbook_may_have_a_sheet_for_each_track_and_one_for_the_split():
     assert read_sheet(Path("root/labels.xlsx")).subsets == {"a": "train", "b": "test"}
 
 
+def test_a_sheets_name_may_give_the_subset_and_no_sheet_of_videos_is_notes():
+    a, b = ([["video", "start", "end", "phase"], [name, 0, 2, "A"]] for name in "ab")
+    put_workbook("labels.xlsx", Train=a, Test=b, Notes=[["video", "patient"], ["a", 1], ["b", 2]])
+    assert read_sheet(Path("root/labels.xlsx")).subsets == {"a": "train", "b": "test"}
+    assert open_source("custom", "root").patient_of("b") == "2"
+    put_workbook("labels.xlsx", a=[[0, 2, "A"]], b=[["A"]] * 5 + [["B"]] * 5)
+    assert names("b") == [*"AAAAABBBBB"]
+
+
+def test_a_second_sheet_of_a_split_is_not_passed_over():
+    table("video,start,end,phase/a,0,2,A/b,0,2,A", "labels.csv")
+    people = [["Datei", "Person"], ["a", "X"], ["b", "X"]]
+    put_workbook("split.xlsx", S=[["train", "test"], ["a", "b"]], Kohorte=people)
+    assert "sheet Kohorte, line 1" in check_dataset("custom", "root").problems[0]
+
+
 def tools(video_id="case1", track="tool"):
     source = open_source("custom", "root")
     rows = source.read(video_id).labels[track]
@@ -269,6 +304,8 @@ def test_tools_are_columns_of_0_and_1_or_rows_that_overlap(name, text):
 def test_one_tool_is_enough_and_a_row_may_be_unlabelled():
     table("second,Hook/0,1/1,/2,0", "labels/tool/case1.csv")
     assert tools() == [{"Hook"}, None, set()]
+    table("start,end,Hook,Bag/0,1,1,/1,2,1,1", "labels/tool/case1.csv")
+    assert tools() == [{"Hook"}, {"Hook", "Bag"}]
     table("start,end,Hook,Bag/0,1,1,/1,2,0,1", "labels/tool/case1.csv")
     with pytest.raises(UserError, match="line 2: Bag is blank"):
         tools()

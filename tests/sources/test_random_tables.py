@@ -16,8 +16,11 @@ SECONDS, FPS = 90, 5
 # For each role, titles that are known and those that are not.
 TITLES = {
     "video": (["video", "File name", "case_id"], ["Aufnahme", "vidéo", "手术"]),
-    "start": (["start", "Begin", "from", "StartTime", "onset"], ["Beginn", "time in", "开始 time"]),
-    "end": (["end", "Stop", "to", "end_time", "until"], ["Ende", "fin", "time out", "last"]),
+    "start": (["start", "Begin", "from", "StartTime", "time"], ["Beginn", "time in", "开始 time"]),
+    "end": (
+        ["end", "Stop", "to", "end_time", "until"],
+        ["Ende", "done", "fin", "time out", "last"],
+    ),
     "duration": (["duration", "Length"], ["Dauer", "dur", "durée", "phase time"]),
     "label": (["phase", "Label", "class", "PhaseName"], ["Abschnitt", "fase", "surgeon action"]),
 }
@@ -50,6 +53,7 @@ def random_title(rng, role):
 def random_table(rng):
     """A file's text, and each second's label."""
     roles = rng.choice([["start", "end"], ["start", "end"], ["start", "duration"], ["start"]])
+    roles = ["end"] if rng.random() < 0.1 else roles
     bounds = [0, *sorted(rng.sample(range(5, SECONDS - 5), rng.randint(2, 5))), SECONDS]
     truth, rows = [None] * SECONDS, []
     for start, end, label in zip(bounds, bounds[1:], rng.sample("ABCDEFG", 6), strict=False):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmsurg.errors import UserError, listing
 from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
-from mmsurg.sources.formats.tables import is_number, read_text
+from mmsurg.sources.formats.tables import is_number, read_sheets, read_text
 from mmsurg.sources.formats.workbooks import read_workbook
 
 _ID_FIRST = re.compile(r"(?P<id>\d{1,9})(?:\s*[,;:=|)\t]|\.(?!\d)|\s+-(?=\s)|\s)\s*(?P<name>\S.*)")
@@ -44,6 +44,8 @@ def read_class_list(file: Path, used: Collection[str]) -> ClassList:
     else:
         lines = read_text(file).splitlines()
     rows = {n: text for n, line in enumerate(lines, 1) if (text := line.strip(" \t,;"))}
+    if not any(label_key(text) in used for text in rows.values()):
+        rows = _numbered_rows(file) or rows
     if len(rows) > 1 and _is_header(rows[min(rows)], used):
         del rows[min(rows)]
     if not rows:
@@ -66,6 +68,22 @@ def read_class_list(file: Path, used: Collection[str]) -> ClassList:
             if first.setdefault(label_key(text), line) != line:
                 raise UserError(f"{file}, line {line}: {text!r} is listed twice. Keep one.")
     return ClassList(file, [*names.values()], {ids[n]: names[n] for n in names if ids})
+
+
+def _numbered_rows(file: Path) -> dict[int, str]:
+    """Each line's id and name, if the file is a table with a column of ids, under any header."""
+    try:
+        (table,) = read_sheets(file).values()
+    except ValueError:
+        # It has several sheets, or is no table. `UserError` is a `ValueError` too.
+        return {}
+    ids = [cells for cells in table.columns if all(label_key(c).isdecimal() for c in cells)]
+    names = [cells for cells in table.columns if not any(map(is_number, cells))]
+    # With no header, a further column is more likely the rest of a name that has a comma.
+    if not ids or not names or (names[1:] and not table.header):
+        return {}
+    rows = zip(table.lines.tolist(), ids[0], names[0], strict=True)
+    return {line: f"{label_key(number)} {name.strip()}" for line, number, name in rows}
 
 
 def _is_header(line: str, used: Collection[str]) -> bool:

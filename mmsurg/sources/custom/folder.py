@@ -20,11 +20,12 @@ from mmsurg.sources.layout import child, find_folder, visible
 _LABEL_FOLDERS = ("labels", "groundTruth")
 _PICTURE_FOLDERS = ("videos", "frames")
 _SKIPPED_FOLDERS = ("unused", "features", "predictions", "results", "work_dirs")
-# Documents, pictures, code, arrays, and what ELAN and file managers leave.
+# Documents, pictures, code, arrays, and what ELAN and file managers leave, but not patients.docx.
 _NO_LABELS = re.compile(
-    r"(readme|licen[cs]e|copying|notice|citation|changelog)\b.*|makefile|requirements\.txt"
+    r"(?!(patients?|splits?)\.(?!py|sh))"
+    r"((readme|licen[cs]e|copying|notice|citation|changelog)\b.*|makefile|requirements\.txt"
     r"|.*\.(md|rst|pdf|docx?|pptx?|html|png|jpe?g|gif|svg|wav|py|pyc|sh|ipynb|toml|log|zip|npy|npz"
-    r"|pth?|onnx|pfsx|eaf\.\d+|bak)|thumbs\.db|desktop\.ini"
+    r"|pth?|onnx|pfsx|eaf\.\d+|bak)|thumbs\.db|desktop\.ini)"
 )
 _CLASSES = re.compile(r"class(es|_?names|_?list)|mapping")
 _PATIENTS = re.compile(r"patients?")

@@ -5,10 +5,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from mmsurg.errors import UserError
+from mmsurg.errors import UserError, listing
 from mmsurg.sources.custom.class_lists import ClassList
 from mmsurg.sources.custom.classes import classes_of
 from mmsurg.sources.custom.folder import Folder
+from mmsurg.sources.formats.column_titles import read_title
 from mmsurg.sources.formats.label_files import (
     Sheet,
     read_label_file,
@@ -52,6 +53,13 @@ class Labels:
                         raise UserError(
                             f"{other} and {file} label the same video, {name}. Remove one."
                         )
+        for file, sheet in self.sheets.items():
+            inner = video_key(sheet.inner_name)
+            if inner in ids and inner != video_key(file.stem) and not inner.isdecimal():
+                raise UserError(
+                    f"{file}: its rows name the video {sheet.inner_name}, which has another file. "
+                    "Correct the file's name, or that in its rows."
+                )
         if not files:
             unknown = self.folder.names(self.folder.unknown)
             raise UserError(
@@ -59,6 +67,15 @@ class Labels:
                 f"{f', only {unknown}' if unknown else ''}. Put a sheet such as labels.xlsx there, "
                 "with the columns video,start,end,label, or a file such as labels/case01.csv for "
                 "each video."
+            )
+        folders = [
+            track for track in self.folder.labels if track and read_title(track).role != "label"
+        ]
+        if len(folders) > 1 and all(len(own) == 1 for own in files.values()):
+            raise UserError(
+                f"{self.folder.base}: a folder in labels/ is a track, but no video is in more than "
+                f"one of {listing(folders)}. Move their files up to labels/ and, if the folders "
+                "are patients, list those in patients.csv."
             )
         return dict(sorted(files.items(), key=lambda item: (len(item[0]), item[0])))
 
@@ -118,11 +135,14 @@ class Labels:
             for track, names in sheet.classes.items()
             if not self.list_files(track)
         }
-        return {
+        classes = {
             track: in_layout.get(track)
             or classes_of(track, files, self.list_files(track), place / f"{track}.txt")
             for track, files in self.by_track.items()
         }
+        if not any(listed.names for listed in classes.values()):
+            raise next(iter(self.by_track.values()))[0].fault(0, "no row has a label. Add them.")
+        return classes
 
     def _require_one_title(self) -> None:
         """Under two titles, half of the videos would have no labels in either track."""

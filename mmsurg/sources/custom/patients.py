@@ -7,6 +7,7 @@ from pathlib import Path
 from mmsurg.errors import UserError, listing
 from mmsurg.sources.custom.labels import Labels
 from mmsurg.sources.formats.column_titles import read_title
+from mmsurg.sources.formats.label_files import read_sheet, video_key
 from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
 from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
 from mmsurg.sources.formats.patient_tables import (
@@ -17,6 +18,7 @@ from mmsurg.sources.formats.patient_tables import (
     read_patient_tables,
 )
 from mmsurg.sources.formats.presence import PresenceRows
+from mmsurg.sources.formats.split_files import unknown_split_cells
 from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, name_key
 
 
@@ -37,6 +39,10 @@ def patients_by_video(
     in a way that is not understood.
     """
     labels.folder.require_known()
+    for files in labels.folder.labels.values():
+        # Until it can be read, nothing is known of its videos and their patients.
+        for file in files:
+            read_sheet(file)
     readable = {}
     for video_id in labels.files:
         # A faulty file stops the run too, but `check` lists it with the faults of the others.
@@ -117,16 +123,28 @@ def _columns_about_videos(
 
 
 def _refuse_variables_that_group_videos(labels: Labels) -> None:
-    """An annotation tool's variable of unknown meaning may be the patient, if videos share it."""
+    """What is said of whole videos may be the patient, if its meaning is unknown and some share it.
+
+    That is an annotation tool's variable, a further column of a split, or a case that is named
+    inside the files of single videos.
+    """
     videos: dict[str, dict[str, dict[str, Path]]] = {}
+
+    def add(title: str, value: str, video_id: str, file: Path) -> None:
+        videos.setdefault(title, {}).setdefault(patient_key(value), {})[video_id] = file
+
     for video_id, file, sheet, name in labels.places():
+        add("name inside their files", video_key(sheet.inner_name), video_id, file)
         for title, value in sheet.variables.get(name, {}).items():
             if not read_title(title).role:
-                videos.setdefault(title, {}).setdefault(patient_key(value), {})[video_id] = file
+                add(repr(title), value, video_id, file)
+    for file in labels.folder.splits:
+        for title, video, value in unknown_split_cells(file):
+            add(repr(title), value, video, file)
     for title, groups in videos.items():
         shared = [files for value, files in groups.items() if value and len(files) > 1]
         if shared and len(groups) > 1:
             raise UserError(
-                f"{next(iter(shared[0].values()))}: {listing(shared[0])} have the same {title!r}, "
+                f"{next(iter(shared[0].values()))}: {listing(shared[0])} have the same {title}, "
                 "which could name their patient. List each video's patient in patients.csv."
             )

@@ -7,6 +7,7 @@ from mmsurg.errors import listing
 from mmsurg.sources.custom.folder import Folder
 from mmsurg.sources.custom.labels import Labels
 from mmsurg.sources.custom.recordings import PictureFolder
+from mmsurg.sources.formats.column_titles import read_title
 from mmsurg.sources.formats.label_files import video_key
 from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
 from mmsurg.sources.formats.patient_tables import patient_columns
@@ -54,6 +55,9 @@ def describe_patients(
     for table in tables:
         video, patient = (table.header[column] for column in patient_columns(table))
         yield f"{folder.names([table.file])}: {video!r} is the video, and {patient!r} its patient."
+        others = [t for t in table.header if t not in (video, patient)]
+        if others := [title for title in others if read_title(title).role != "split"]:
+            yield f"{folder.names([table.file])}: no patient is read from {listing(others)}."
     if tables or any(video_id != patient for video_id, patient in patients.items()):
         yield f"The {len(patients)} videos show {len({*patients.values()})} patients."
     else:

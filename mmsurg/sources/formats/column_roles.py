@@ -11,14 +11,14 @@ from mmsurg.media.images import IMAGE_NAME
 from mmsurg.media.video import VIDEO_SUFFIXES
 from mmsurg.sources.formats.column_titles import TOOL_WORDS, best_columns, read_title
 from mmsurg.sources.formats.label_rows import is_blank
+from mmsurg.sources.formats.patient_tables import SUBJECT_KEYS
+from mmsurg.sources.formats.split_files import SUBSETS, subset_name
 from mmsurg.sources.formats.tables import Table, name_key
 from mmsurg.sources.formats.time_columns import rough_times
 
 TIME_ROLES = ("start", "end", "duration", "time")
 # How a cell says that a tool is in view, or is not.
 PRESENCE = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
-SUBSET_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SUBSET_NAMES |= {"val": "val", "valid": "val", "validation": "val"}
 _NO_LABELS = {"notes": "notes", "about": "facts about the recording"}
 _BY_POSITION = {1: ["label"], 2: ["time", "label"], 3: ["start", "end", "label"]}
 
@@ -56,7 +56,8 @@ def values_of(table: Table, column: Column) -> set[str]:
 def holds_numbers(values: set[str]) -> bool:
     """Times and quantities count, as 1:30 and "10 min" do. "1 Access" and "2 Closure" are text."""
     numeric = [value for value in values if re.match(r"[-+~<>.]?\s?\d", value)]
-    words = {word.rstrip("s") for value in numeric for word in re.findall(r"[^\W\d_]{4,}", value)}
+    words = {word for value in numeric for word in re.findall(r"[^\W\d_]{4,}", value)}
+    words = {word.rstrip("s") for word in words if not read_title(word).unit}
     return bool(numeric) and 2 * len(numeric) >= len(values) and len(words) < 2
 
 
@@ -118,7 +119,7 @@ def _name(table: Table, column: Column) -> None:
         column.ignore(_NO_LABELS[title.role])
     elif is_fractional and (title.role == "probability" or is_ours) and holds_numbers(values):
         column.ignore("a model's outputs")
-    elif values <= SUBSET_NAMES.keys():
+    elif all(subset_name(value) in SUBSETS for value in values):
         column.role = "split"
     elif all(value.endswith(VIDEO_SUFFIXES) for value in values):
         column.role = "video"
@@ -149,7 +150,7 @@ def _find_presence(table: Table, columns: list[Column]) -> None:
             continue
         # A tool may be called File or Stop. Such a column of 1s alone may well be what it says.
         values = values_of(table, column)
-        is_tool = column.role not in ("patient", "label") and values != {"1"}
+        is_tool = column.role not in ("patient", "split", "label") and values != {"1"}
         is_tool = is_tool and (column.role != "video" or is_one_video)
         if column in unknown or (is_tool and holds_presence(values)):
             column.role, column.reading = "presence", ""
@@ -230,7 +231,7 @@ def _numbers_the_rows(table: Table, column: Column, videos: np.ndarray, has_time
 
 def _is_subject(table: Table, columns: list[Column], column: Column, videos: np.ndarray) -> bool:
     """A subject is the patient only if each video has one and they differ. Else it is who acts."""
-    is_subject = name_key(table.title(column.index)) in ("subject", "subjectid")
+    is_subject = name_key(table.title(column.index)) in SUBJECT_KEYS
     is_free = with_role(columns, "video") and not with_role(columns, "patient")
     return is_subject and bool(is_free) and _describes_videos(table, columns, column, videos)
 
@@ -280,19 +281,27 @@ def unknown_columns(table: Table, columns: list[Column], videos: np.ndarray) -> 
     if not with_role(columns, "start", "time"):
         steps = {c.index: np.diff(times[c.index]) for c in numeric}
         rising = [c for c in numeric if 2 * (steps[c.index] > 0).sum() >= len(table.lines) - 1]
+        for end in with_role(columns, "end")[:1]:
+            # A start is before its end, and not before the end above.
+            above = np.r_[0, np.where(np.diff(times[end.index]) > 0, times[end.index][:-1] - 1, 0)]
+            rising = [c for c in rising if not (times[c.index] > times[end.index]).any()]
+            rising = [c for c in rising if not (times[c.index] < above).any()]
         # Row numbers rise too, but so do the frames of a table that has a row for each.
         uneven = [c for c in rising if (steps[c.index] != 1).any() or len(table.lines) < 3]
         if uneven:
             min(uneven, key=lambda c: np.nansum(times[c.index])).role = "start"
         elif rising:
             rising[0].role = "time"
-    for start in with_role(columns, "start", "time")[:1]:
+    for start in with_role(columns, "start")[-1:] or with_role(columns, "time")[:1]:
         starts = times[start.index]
         following = np.r_[np.where(np.diff(starts) > 0, starts[1:], np.inf), np.inf]
         for role, offset in (("end", 0), ("duration", starts)):
             for column in with_role(numeric, ""):
                 ends = times[column.index] + offset
                 fits = not ((ends < starts) | (ends > following + 1)).any()
+                # Rows fill a fair share of the time until the next. A score of 0 to 6 does not.
+                shares = ((ends - starts) / (following - starts))[np.isfinite(following)]
+                fits = fits and not (shares.size and shares.mean() < 0.25)
                 if fits and (ends > starts).any() and not with_role(columns, "end", "duration"):
                     column.role = role
     has_restarts = any((np.diff(times[c.index]) < 0).any() for c in with_role(columns, "start"))
@@ -301,11 +310,20 @@ def unknown_columns(table: Table, columns: list[Column], videos: np.ndarray) -> 
         if not is_last and _describes_videos(table, columns, column, videos):
             options = ["video", "patient"] if has_restarts else ["patient"]
             column.role = next((role for role in options if not with_role(columns, role)), "ignore")
+        elif not is_last and len(values_of(table, column)) == 1:
+            column.role = "ignore"
         elif column not in numeric or not with_role(columns, "label", "presence"):
             column.role = "label"
         else:
             column.role = "presence" if holds_presence(values_of(table, column)) else "ignore"
     names = listing(table.describe(column.index) for column in unknown)
+    if not with_role(columns, *TIME_ROLES) and len(columns) > 1:
+        return table.fault(
+            0,
+            f"it is not clear what {names} {'hold' if unknown[1:] else 'holds'}, and no column has "
+            "times. Use the header start,end,phase for labels, video,patient for patients, or "
+            'video,split for a split. A sheet that is none of these can be called "notes".',
+        )
     return table.unclear(
         0,
         f"it is not clear what {names} {'hold' if unknown[1:] else 'holds'}. Give each column a "

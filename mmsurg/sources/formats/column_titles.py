@@ -31,13 +31,16 @@ _CLOCKS = {
 _NAMES = {
     "patient": ("patient", "pat", "mrn", "pid", "hospital number", "medical record number"),
     "video": ("video", "videos", "filename", "file", "media", "recording", "case"),
-    "split": ("split", "subset", "partition"),
+    "split": (
+        *("split", "subset", "partition", "set", "fold", "holdout"),
+        *("train", "val", "test", "exclude", "excluded"),
+    ),
     "part": ("part", "video part"),
     "notes": ("note", "notes", "comment", "comments", "remark", "remarks"),
     "about": ("surgeon", "annotator", "annotated by", "hospital", "centre", "center", "confidence"),
 }
 _ID_WORDS = {"id", "number", "no", "nr", "index", "idx", "unnamed"}
-_FILLERS = {*_ID_WORDS, "name", "code", "file", "path"}
+_FILLERS = {*_ID_WORDS, "name", "code", "file", "path", "is"}
 _PLAIN_LABEL = {"label", "labels", "class", "name", "id", "surgical", "operative"}
 _PREDICTED = {"prediction", "predictions", "predicted", "pred"}
 _TRUE = {"gt", "true", "truth", "ground", "y"}
@@ -53,7 +56,7 @@ class Title(NamedTuple):
         role: A role of `--column`, a kind of column that holds no labels, or "" if it is unknown.
         unit: One of `UNITS`, "" if it names none, or `UNKNOWN_UNIT`.
         track: The track that the column would be. "" for a plain "label".
-        bound: "start" or "end" in a title such as "Dissection start".
+        bound: "start", "end" or "duration", in a title such as "Dissection start".
         is_prediction: Whether it has a word such as "predicted".
     """
 
@@ -77,7 +80,7 @@ def read_title(title: str) -> Title:
     parts = parts[:-1] if role == "presence" else parts
     track = "_".join(word for word in parts if word not in _PLAIN_LABEL | _PREDICTED)
     bounds = {_BOUNDS.get(word) for word in words[:1] + _without_time_words(words)[-1:]}
-    bound = next((bound for bound in ("start", "end") if bound in bounds), "")
+    bound = next((bound for bound in ("start", "end", "duration") if bound in bounds), "")
     return Title(role, unit, track, bound, not _PREDICTED.isdisjoint(words))
 
 
@@ -115,6 +118,8 @@ def _role(words: list[str], has_unit: bool) -> str:
         return bounds.pop()
     if rest <= {"video"} and _without_time_words(words) != words:
         return "time"
+    if words == ["hospital", "id"]:
+        return ""  # The hospital's, or the one that it gave the patient.
     if name := next((role for role, names in _NAMES.items() if _name(words) in names), ""):
         return name
     if words[-1] in _NAMES["notes"] or "date" in (words[0], words[-1]):
@@ -147,6 +152,8 @@ def _without_unit(title: str) -> tuple[str, str]:
         if count:
             unit = clock
             break
+    # In "time (end)", the bracket holds no unit.
+    text = re.sub(rf"(?i)[(\[]\s*({'|'.join(_BOUNDS)})\s*[)\]]", r" \1", text)
     if bracket := re.search(r"[(\[]([^()\[\]]*)[)\]]\s*$", text):
         words = {*_words(bracket[1])} - _TIME_WORDS - {"in"}
         units = {_UNITS[word] for word in words if word in _UNITS}

@@ -22,8 +22,8 @@ from mmsurg.sources.formats.label_table import (
 from mmsurg.sources.formats.label_tracks import Tracks
 from mmsurg.sources.formats.phase_columns import has_phase_starts
 from mmsurg.sources.formats.read_options import NO_OPTIONS, ReadOptions, title_key
-from mmsurg.sources.formats.split_files import subset_list_name
-from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, name_key, read_sheets
+from mmsurg.sources.formats.split_files import SUBSETS, subset_list_name, subset_name
+from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, is_notes, name_key, read_sheets
 
 __all__ = ["Sheet", "read_label_file", "read_sheet", "read_track", "video_key", "video_name"]
 
@@ -45,12 +45,14 @@ class Sheet(LabelTable):
         names: The name in `videos` of each `video_key`.
         classes: The classes of each track in order, if the file lists them.
         variables: What an annotation tool's file says of each whole video, by title.
+        inner_name: How a table for one video names it.
     """
 
     patient_tables: list[Table] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)
     classes: dict[str, list[str]] = field(default_factory=dict)
     variables: dict[str, dict[str, str]] = field(default_factory=dict)
+    inner_name: str = ""
 
     def name_of(self, video: str) -> str | None:
         """How this file names `video`, or None if it has no rows for it."""
@@ -111,6 +113,7 @@ def read_labels(path: Path, options: ReadOptions) -> Sheet:
         subsets={"": sheet.subsets[name]} if name in sheet.subsets else {},
         names={"": ""},
         variables={"": sheet.variables.get(name, {})},
+        inner_name="" if export else name,
     )
 
 
@@ -131,7 +134,7 @@ def _add_sheets(sheet: Sheet, file: Path, options: ReadOptions) -> None:
     # A sheet is named after its video, unless it is the only one or is named after a track.
     of_labels = [title for title, kind in kinds.items() if kind == "labels"]
     for title in of_labels:
-        found = read_label_table(tables[title])
+        found = read_label_table(tables[title], title if of_labels[1:] else "")
         is_video = len(of_labels) > 1 and read_title(title).role != "label"
         if len(tables) > 1:
             found.readings = [f"Sheet {title}: {reading}" for reading in found.readings]
@@ -140,8 +143,8 @@ def _add_sheets(sheet: Sheet, file: Path, options: ReadOptions) -> None:
         if kinds[title] == "facts":
             _add_facts(sheet, title, table)
         elif kinds[title] != "labels":
-            cells = {cell for cells in table.columns for cell in cells if cell.strip()}
-            if kinds[title] == "text" and len({*map(video_key, cells)} & sheet.names.keys()) > 1:
+            named = {*map(video_key, table.cells())} & sheet.names.keys()
+            if kinds[title] == "text" and (len(named) > 1 or subset_name(title) in SUBSETS):
                 raise table.fault(
                     0,
                     "the sheet lists the videos. Give it the header video,patient or video,split "
@@ -154,13 +157,16 @@ def _kind_of(title: str, table: Table) -> str:
     """Whether a sheet holds "labels", "facts" about whole videos, or "notes" or other "text"."""
     roles = [read_title(cell).role for cell in table.header]
     if not _names_times(table.header):
-        if read_title(title).role == "notes" or name_key(title) in ("readme", "legend"):
-            return "notes"
+        is_notes_sheet = is_notes(title)
         if "video" in roles and {"patient", "split"} & {*roles}:
-            return "labels" if has_phase_starts(table) else "facts"
+            return "labels" if not is_notes_sheet and has_phase_starts(table) else "facts"
+        if is_notes_sheet:
+            return "notes"
         if table.sheet and "label" not in roles:
-            columns = ({cell.strip() for cell in cells} - {""} for cells in table.columns)
-            return "labels" if any(map(holds_numbers, columns)) else "text"
+            columns = [{cell.strip() for cell in cells} - {""} for cells in table.columns]
+            # A label for each frame repeats itself, and a text does not.
+            is_list = len(columns) == 1 and 4 * len(columns[0]) < len(table.lines)
+            return "labels" if is_list or any(map(holds_numbers, columns)) else "text"
     return "labels"
 
 

@@ -12,7 +12,8 @@ from mmsurg.media.frames import LONGEST_SURGERY_SECONDS
 from mmsurg.sources.formats.read_options import NO_OPTIONS, ReadOptions
 from mmsurg.sources.formats.tables import is_number, name_key
 
-NO_LABEL = {"", "-", "-1", "-1.0", "nan", "na", "n/a", "#n/a", "null", "unlabelled", "unlabeled"}
+NO_LABEL = {"", "-", "-1", "-1.0", "nan", "na", "n/a", "n.a.", "#n/a", "null"}
+NO_LABEL |= {"unlabelled", "unlabeled"}
 _DASHES = "-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
 
 
@@ -26,7 +27,8 @@ class LabelRows:
 
     `open_unit` is set while the video may still show the times to be in another unit. See
     `alignment.fit_to_video`. So that a file's tracks get one unit, `reach` is the latest time in
-    any of them, and `has_last_end` says whether that is an end.
+    any of them, and `has_last_end` says whether that is an end. `lone_column` is how `--column`
+    names the column of starts, in a table that has no ends.
     """
 
     file: Path
@@ -42,6 +44,7 @@ class LabelRows:
     reach: float = 0
     has_last_end: bool = True
     options: ReadOptions = NO_OPTIONS
+    lone_column: str = ""
 
     @property
     def end(self) -> float:

@@ -1,5 +1,6 @@
 """One table of labels: its videos, what it says of each, and how every column was read."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,8 +9,8 @@ import numpy as np
 
 from mmsurg.errors import UserError, listing
 from mmsurg.media.video import VIDEO_SUFFIXES
+from mmsurg.sources.formats.captions import captions_of, facts_in, require_no_labels_outside
 from mmsurg.sources.formats.column_roles import (
-    SUBSET_NAMES,
     Column,
     name_the_rest,
     named_columns,
@@ -26,7 +27,7 @@ from mmsurg.sources.formats.label_tracks import (
 from mmsurg.sources.formats.patient_tables import patient_key
 from mmsurg.sources.formats.phase_columns import has_phase_columns, read_phase_columns
 from mmsurg.sources.formats.row_times import RowTimes, read_row_times
-from mmsurg.sources.formats.split_files import LEFT_OUT, subset_name
+from mmsurg.sources.formats.split_files import LEFT_OUT, SUBSETS, subset_list_name, subset_name
 from mmsurg.sources.formats.tables import Table
 from mmsurg.sources.layout import file_key
 
@@ -52,8 +53,9 @@ def video_key(text: str) -> str:
     return file_key(video_name(text))
 
 
-def read_label_table(table: Table) -> LabelTable:
-    """Give every column a role, or refuse the table."""
+def read_label_table(table: Table, sheet_name: str = "") -> LabelTable:
+    """Give every column a role, or refuse the table. Give `sheet_name` for one of several."""
+    require_no_labels_outside(table)
     columns = named_columns(table)
     names, videos = videos_of(table, columns)
     if has_phase_columns(table, columns, videos):
@@ -71,11 +73,30 @@ def read_label_table(table: Table) -> LabelTable:
     found.titles = {*table.header, *(str(column.index + 1) for column in columns)}
     if times.form == "list":
         found.readings.append("With no column of times, the rows are frames or seconds, in order.")
-    if table.other_lines:
-        found.readings.append(f"Titles, comments or totals: line {listing(table.other_lines, 5)}.")
+    if others := [line for line, _ in table.other_rows]:
+        found.readings.append(f"Titles, comments or totals: line {listing(others, 5)}.")
+    _add_captions(found, table, sheet_name)
     if absent := sorted({*rows.lines[np.isnan(times.starts)].tolist()}):
         found.readings.append(f"Phases with no times did not happen: line {listing(absent, 5)}.")
     return found
+
+
+def _add_captions(found: LabelTable, table: Table, sheet_name: str) -> None:
+    """Without a column for it, a title or a name may give a video's patient or subset."""
+    captions = [*captions_of(table)] if len(found.videos) == 1 else [table.file.stem]
+    if "" not in found.videos:
+        captions += [sheet_name, *(subset_list_name(table.file) or ())[:1]]
+    folders = {name: re.split(r"[/\\]", name)[:-1] for name in found.videos}
+    # A folder that holds all of the videos says nothing of any.
+    common = set.intersection(*map(set, folders.values()))
+    for role, facts in (("patient", found.patients), ("split", found.subsets)):
+        if not facts:
+            for name, own in folders.items():
+                texts = [*captions, *(folder for folder in own if folder not in common)]
+                if value := dict(facts_in(texts)).get(role):
+                    facts[name] = value
+            if facts:
+                found.readings.append(f"A title, or a sheet's or a path's name, gives the {role}.")
 
 
 def tracks_or_fault(
@@ -135,7 +156,7 @@ def facts_of(
 
 def _subset(table: Table, column: Column, row: int) -> str:
     cell = table.columns[column.index][row].strip()
-    if subset_name(cell) in SUBSET_NAMES:
+    if subset_name(cell) in SUBSETS:
         return subset_name(cell)
     if cell.lower() in LEFT_OUT or is_blank(cell):
         return "excluded" if cell else ""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -48,6 +49,10 @@ class Track:
     classes: list[str] = field(default_factory=list)
     present: np.ndarray | None = None
 
+    @cached_property
+    def is_filled(self) -> np.ndarray:
+        return np.array([name != "" for name in self.names])
+
     @classmethod
     def of(cls, cells: Sequence[str], reference: str, may_overlap: bool) -> "Track":
         code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
@@ -68,7 +73,7 @@ def read_tracks(table: Table, columns: list[Column], has_ends: bool) -> dict[str
     for column in named:
         title = read_title(table.title(column.index))
         name = title.track or default or DEFAULT_TRACK
-        if not title.track and not title.role and len(named) > 1:
+        if not title.track and title.role != "label" and len(named) > 1:
             # A bare "name" beside a better title, or a second column in a file with no header.
             name = label_key(table.title(column.index)) or f"column_{column.index + 1}"
         prefix = PREDICTED if title.is_prediction and len(named) > 1 else ""
@@ -112,6 +117,9 @@ def _presence_columns(table: Table, columns: list[Column], track: str) -> Track:
     rows = zip(*(table.columns[column.index] for column in columns), strict=True)
     codes = np.array([code_of.setdefault(row, len(code_of)) for row in rows])
     present = np.array([[PRESENCE.get(c.strip().lower(), -1) for c in row] for row in code_of])
+    if not (present == 0).any():
+        # Only what is present is marked.
+        present = np.where((present > 0).any(1, keepdims=True), present > 0, present)
     if (partly := np.argwhere((present < 0) & (present >= 0).any(1, keepdims=True))).size:
         code, index = partly[0]
         row = int(np.argmax(codes == code))
@@ -142,6 +150,7 @@ def video_tracks(
     own = own[np.argsort(times.starts[own], kind="stable")]
     if times.form == "spans" and not times.has_ends:
         _require_no_doubtful_blank(table, tracks, own)
+        _require_no_stop_rows(table, tracks, own)
     starts, ends = times.starts[own], times.ends[own]
     rows = LabelRows(
         *(table.file, times.form, times.in_frames, starts, ends, [], own, table.lines[own]),
@@ -150,6 +159,7 @@ def video_tracks(
         reach=float(np.nanmax(np.r_[starts, ends])),
         has_last_end=not np.isnan(ends[-1]),
         options=table.options,
+        lone_column=times.lone_column,
     )
     return {name: _track_rows(rows, track, times.has_ends) for name, track in tracks.items()}
 
@@ -157,7 +167,7 @@ def video_tracks(
 def _require_no_doubtful_blank(table: Table, tracks: dict[str, Track], own: np.ndarray) -> None:
     """In a log of changes, a phase that is blank beside a new step may be unchanged or absent."""
     if len(tracks) > 1:
-        filled = np.array([[bool(t.names[c]) for c in t.codes[own]] for t in tracks.values()])
+        filled = np.array([track.is_filled[track.codes[own]] for track in tracks.values()])
         is_doubtful = np.logical_or.accumulate(filled[0]) & ~filled[0] & filled[1:].any(0)
         if is_doubtful.any():
             raise table.fault(
@@ -166,18 +176,31 @@ def _require_no_doubtful_blank(table: Table, tracks: dict[str, Track], own: np.n
             )
 
 
+def _require_no_stop_rows(table: Table, tracks: dict[str, Track], own: np.ndarray) -> None:
+    """Where one column takes turns between two words and the label comes twice, rows are pairs."""
+    pairs = [track.codes[own[: len(own) // 2 * 2]].reshape(-1, 2) for track in tracks.values()]
+    takes_turns = any((codes == codes[:1]).all() and np.diff(codes).all() for codes in pairs)
+    comes_twice = any((codes != codes[:1]).any() and not np.diff(codes).any() for codes in pairs)
+    if takes_turns and comes_twice:
+        raise table.fault(
+            own[1],
+            "the rows seem to start and stop each label in turn. Put both times in one row, "
+            "under start and end.",
+        )
+
+
 def _track_rows(rows: LabelRows, track: Track, has_ends: bool) -> LabelRows:
     """`rows` are a video's with no labels yet. Their `codes` are their places in the table."""
+    if has_ends:
+        # In a file of several tracks, the rows of the others are blank in this one.
+        kept = track.is_filled[track.codes[rows.codes]] & (rows.ends != rows.starts)
+        kept[-1] |= not kept.any()
+        parts = {name: getattr(rows, name)[kept] for name in ("starts", "ends", "codes", "lines")}
+        rows = replace(rows, **parts)
     used, codes = np.arange(len(track.names)), track.codes[rows.codes]
     if len(codes) < len(track.codes):
         used, codes = np.unique(codes, return_inverse=True)
     rows = replace(rows, names=[track.names[code] for code in used], codes=codes)
-    if has_ends:
-        # In a file of several tracks, the rows of the others are blank in this one.
-        kept = np.array([name != "" for name in rows.names])[codes] & (rows.ends != rows.starts)
-        kept[-1] |= not kept.any()
-        parts = {name: getattr(rows, name)[kept] for name in ("starts", "ends", "codes", "lines")}
-        rows = replace(rows, **parts)
     if track.may_overlap:
         return from_overlapping(rows)
     rows = _with_ends(rows)

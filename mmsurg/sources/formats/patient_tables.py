@@ -1,5 +1,7 @@
 """Tables that say whose operation each video shows."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,8 +15,11 @@ _ROLES = ("video", "patient")
 
 
 def patient_key(cell: str) -> str:
-    """Empty for no patient. 04711 and 4 711 are 4711, as Excel makes of them in some cells only."""
-    return "" if cell.strip().lower() in NO_LABEL else label_key("".join(cell.lower().split()))
+    """Empty for no patient. 04711, 4 711 and 4,711 are 4711, as Excel changes only some cells."""
+    text = "".join(unicodedata.normalize("NFKC", cell).lower().split())
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+        text = text.replace(",", "")
+    return "" if text in NO_LABEL else label_key(text)
 
 
 def is_patient_header(cells: Sequence[str]) -> bool:
@@ -55,7 +60,7 @@ def patient_columns(table: Table) -> tuple[int, int]:
     if (
         len(table.header) == 2
         and len(found[0]) == 1
-        and not read_title(table.header[1 - found[0][0]]).role
+        and read_title(table.header[1 - found[0][0]]).role in ("", "number")
     ):
         found[1] = [1 - found[0][0]]
     for role, columns in zip(_ROLES, found, strict=True):

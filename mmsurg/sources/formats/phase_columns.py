@@ -62,7 +62,9 @@ def has_phase_columns(table: Table, columns: list[Column], videos: np.ndarray) -
             )
         for column in phases:
             column.role = "start"
-    return len(with_role(columns, "start")) > 1 or _undo(numeric)
+    if len(with_role(numeric, "duration")) > 1 and not with_role(columns, "start", "end"):
+        raise table.fault(0, "the columns have durations, but no starts. Give each phase's start.")
+    return len(with_role(columns, "start") or with_role(numeric, "end")) > 1 or _undo(numeric)
 
 
 def _undo(columns: list[Column]) -> bool:
@@ -85,8 +87,12 @@ def read_phase_columns(
         raise table.fault(0, "some columns count frames and others time. Use one unit.")
     values = {c.index: read_times(table, c.index, units[c.index]) for c in timed}
     names = {column.index: phase_name(table.title(column.index)) for column in timed}
-    phases = [column.index for column in with_role(columns, "start")]
+    phases = [column.index for column in with_role(columns, "start") or timed]
     starts = np.array([values[index] for index in phases]).T
+    if not with_role(columns, "start"):
+        # With only ends, a phase starts where the one before it ends, and the first at 0.
+        before = np.fmax.accumulate(np.c_[np.zeros(len(starts)), starts[:, :-1]], axis=1)
+        starts = np.where(np.isnan(starts), np.nan, before)
     ends, closing = np.full(starts.shape, np.nan), None
     for column in timed:
         name, unit = names[column.index], unit_name(units[column.index])

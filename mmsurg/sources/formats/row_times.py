@@ -35,6 +35,7 @@ class RowTimes:
     ends: np.ndarray
     has_ends: bool = False
     open_unit: str = ""
+    lone_column: str = ""
 
 
 def read_row_times(table: Table, columns: list[Column], videos: np.ndarray) -> RowTimes:
@@ -77,7 +78,8 @@ def read_row_times(table: Table, columns: list[Column], videos: np.ndarray) -> R
     is_spans = first.role != "time" or last is not None
     is_spans = is_spans or _marks_changes(table, columns, first, starts, videos, in_frames)
     form = "spans" if is_spans else "points"
-    return RowTimes(form, in_frames, starts, ends, last is not None, open_unit)
+    lone_column = "" if last else table.reference(first.index)
+    return RowTimes(form, in_frames, starts, ends, last is not None, open_unit, lone_column)
 
 
 def includes_last(starts: np.ndarray, ends: np.ndarray) -> bool:

@@ -1,20 +1,22 @@
 """A user's split, as JSON, as a table, or as a list of videos for each subset."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from mmsurg.errors import UserError
 from mmsurg.files import read_json
-from mmsurg.sources.formats.column_titles import best_columns
+from mmsurg.sources.formats.column_titles import best_columns, read_title
 from mmsurg.sources.formats.patient_tables import has_times
-from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, read_table, read_text, words
+from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, read_table, read_text
 
 SUBSETS = ("train", "val", "test")
 _OTHER_NAMES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 LEFT_OUT = {"exclude", "excluded", "unused", "skip", "none", "-"}
-_SUBSET_TITLES = {"split", "subset", "set", "partition"}
-_LIST = re.compile(r"([a-z]+)(?:[ ._-]?(?:list|videos|ids|set|labels|((?:split|fold)\d*)))?")
+_LIST = re.compile(
+    r"([a-z]+)(?:[ ._-]?(?:list|videos|ids|set|labels|annotations|((?:split|fold)\d*)))?"
+)
 
 
 def subset_name(text: str) -> str:
@@ -57,33 +59,49 @@ def is_split_file(file: Path) -> bool:
 def is_split_table(table: Table) -> bool:
     """By its header or, under any title, by a column in which most rows name a subset."""
     titles = {*map(subset_name, table.header)}
-    counts = (sum(subset_name(cell) in SUBSETS for cell in cells) for cells in table.columns)
-    is_split = titles & {*SUBSETS, "split"} or 2 * max(counts) > len(table.lines)
+    is_split = titles & {*SUBSETS} or best_columns(table.header, "split", or_loosely=False)
+    is_split = is_split or 2 * max(_subset_counts(table)) > len(table.lines)
     return bool(is_split) and not has_times(table.header)
 
 
 def read_split_file(file: Path) -> Any:
     """The ids by subset. A table has rows of a video and its subset, or a column for each."""
-    if (
-        file.suffix.lower() not in TABLE_SUFFIXES
-        or file.read_bytes().lstrip(b"\xef\xbb\xbf \r\n\t")[:1] == b"{"
-    ):
-        return read_json(file)
-    return split_of_table(read_table(file, _is_header))
+    return split_of_table(read_table(file, _is_header)) if _is_table(file) else read_json(file)
+
+
+def unknown_split_cells(file: Path) -> Iterator[tuple[str, str, str]]:
+    """The title, the video and the value of each cell in a split's columns of unknown meaning."""
+    if _is_table(file) and not subset_list_name(file):
+        table = read_table(file, _is_header)
+        for videos in best_columns(table.header, "video")[:1]:
+            for column, count in enumerate(_subset_counts(table)):
+                if not count and read_title(table.header[column]).role in ("", "number"):
+                    rows = zip(table.columns[videos], table.columns[column], strict=True)
+                    yield from ((table.header[column], *row) for row in rows)
+
+
+def _is_table(file: Path) -> bool:
+    is_json = file.read_bytes().lstrip(b"\xef\xbb\xbf \r\n\t")[:1] == b"{"
+    return file.suffix.lower() in TABLE_SUFFIXES and not is_json
 
 
 def split_of_table(table: Table) -> dict[str, list[str]]:
     titles = [*map(subset_name, table.header)]
-    if {*titles} & {*SUBSETS}:
+    if {*titles} & {*SUBSETS} and not best_columns(table.header, "video", or_loosely=False):
         return {t: [*cells] for t, cells in zip(table.header, table.columns, strict=True) if t}
-    shares = [sum(subset_name(cell) in SUBSETS for cell in cells) for cells in table.columns]
+    shares = _subset_counts(table)
     of_subsets = shares.index(max(shares))
     others = [column for column in range(len(shares)) if column != of_subsets]
     named = best_columns(table.header, "video")
     if not named and best_columns(table.header, "patient"):
         raise table.fault(0, "the rows name patients. Give a row for each video, as video,split.")
-    if not max(shares) or len(named or others) != 1:
-        raise table.fault(0, "expected the columns video,split or train,val,test. Name them so.")
+    is_several = sum(2 * share > len(table.lines) for share in shares) > 1
+    if not max(shares) or is_several or len(named or others) != 1:
+        raise table.fault(
+            0,
+            "a split has the columns train,val,test, or a column of videos and one that says "
+            'train, val, test or excluded. Write it so, and call other such columns "notes".',
+        )
     subsets: dict[str, list[str]] = {}
     rows = zip(table.columns[(named or others)[0]], table.columns[of_subsets], strict=True)
     for row, (video, cell) in enumerate(rows):
@@ -94,11 +112,21 @@ def split_of_table(table: Table) -> dict[str, list[str]]:
     return subsets
 
 
+def _subset_counts(table: Table) -> list[int]:
+    """How many cells of each column name a subset. Notes do not count."""
+    return [
+        sum(subset_name(cell) in SUBSETS for cell in cells)
+        * (read_title(table.title(column)).role != "notes")
+        for column, cells in enumerate(table.columns)
+    ]
+
+
 def _is_header(cells: list[str]) -> bool:
     names_subsets = all(subset_name(cell) in SUBSETS for cell in cells)
     names_videos = best_columns(cells, "video", or_loosely=False) and not any(
         subset_name(cell) in SUBSETS for cell in cells
     )
     return bool(names_subsets or names_videos) or any(
-        _SUBSET_TITLES & {*words(c)} and subset_name(c) not in SUBSETS for c in cells
+        read_title(cell).role == "split" and subset_name(cell) not in (*SUBSETS, *LEFT_OUT)
+        for cell in cells
     )

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product, zip_longest
 from pathlib import Path
@@ -30,6 +30,8 @@ _MOST_CELLS = 50_000_000
 # Those in which Excel saves text. Among all encodings, a short file's cannot be told.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 IsHeader = Callable[[list[str]], bool]
+# Each row that is not empty, after its line.
+Rows = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Table:
     # As a message names it, in a workbook that has several.
     sheet: str = ""
     # The lines that are no rows of the table: titles, comments and totals.
-    other_lines: tuple[int, ...] = ()
+    other_rows: Rows = field(default_factory=list)
     options: ReadOptions = NO_OPTIONS
 
     def fault(self, row: int | np.integer, text: str) -> UserError:
@@ -54,6 +56,9 @@ class Table:
     ) -> UserError:
         """A fault that ends in the command which settles it."""
         return self.fault(row, f"{text}\n  {self.options.command(self.file, columns, unit)}")
+
+    def cells(self) -> set[str]:
+        return {cell.strip() for column in self.columns for cell in {*column}} - {""}
 
     def title(self, column: int) -> str:
         return self.header[column] if self.header else ""
@@ -74,10 +79,6 @@ def name_key(name: str) -> str:
     # A minus sign stays, and so do marks between two digits: step 1.1 is not step 11.
     text = re.sub(r"(?<!\S)-(?=\d)", "\N{MINUS SIGN}", text)
     return re.sub(r"(?<!\d)[\s_.,/&-]+|[\s_.,/&-]+(?![\d\s_.,/&-])", "", text)
-
-
-def words(title: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", title)]
 
 
 def is_number(cell: str) -> bool:
@@ -118,7 +119,19 @@ def read_tables(file: Path, is_header: IsHeader, *, titles: str = "") -> dict[st
         if table.header:
             header = ",".join(table.header)[:60]
             raise table.fault(0, f"the header {header!r} is unknown. Name the columns {titles}.")
+    read = {cell for table in known.values() for cell in table.cells() if not is_number(cell)}
+    for name, table in sheets.items():
+        if name not in known and not is_notes(name) and len(table.cells() & read) > 1:
+            raise table.fault(
+                0,
+                f"the sheet names the same videos as {listing(known)}, and would not be read. Save "
+                'it as patients.csv or split.csv, or call it "notes".',
+            )
     return known or sheets
+
+
+def is_notes(sheet_name: str) -> bool:
+    return read_title(sheet_name).role == "notes" or name_key(sheet_name) in ("readme", "legend")
 
 
 @collector_paused()
@@ -128,24 +141,32 @@ def read_sheets(file: Path, *is_header: IsHeader, or_unknown: bool = True) -> di
     The header is the first row that passes a test of `is_header`, the surest first. With
     `or_unknown`, it may be any row of words above the first with numbers. Rows above it are titles.
     """
-    if file.suffix.lower() == ".xlsx":
-        found = {name: _filled(enumerate(rows, 1)) for name, rows in read_workbook(file).items()}
-    else:
-        found = {"": _split(file, read_text(file))}
-    found = {name: sheet for name, sheet in found.items() if sheet[0]}
+    found = {name: rows for name, rows in read_rows(file).items() if rows}
     tables = {}
-    for name, (rows, lines) in found.items():
-        header, start = _find_header(rows[:_MOST_TITLE_ROWS], is_header, or_unknown)
-        rows, kept = _body(header, rows[start:], lines[start:])
-        if rows:
-            others = lines[: start - bool(header)]
-            if len(kept) < len(lines) - start:
-                others += sorted({*lines[start:]} - {*kept})
-            table = replace(_table(file, header, rows, kept), other_lines=tuple(others))
-            tables[name] = replace(table, sheet=f"sheet {name}, " if len(found) > 1 else "")
+    for name, rows in found.items():
+        top = [row for _, row in rows[:_MOST_TITLE_ROWS]]
+        header, start = _find_header(top, is_header, or_unknown)
+        body, others = _body(header, rows[start:])
+        if body:
+            tables[name] = replace(
+                _table(file, header, body),
+                sheet=f"sheet {name}, " if len(found) > 1 else "",
+                other_rows=rows[: start - bool(header)] + others,
+            )
     if not tables:
         raise UserError(f"{file}: the file has no rows. Fill it in, or remove it.")
     return tables
+
+
+def read_rows(file: Path, *, or_spaces: bool = True) -> dict[str, Rows]:
+    """By the sheet's name. A text file is the sheet "", split at whichever separator it uses."""
+    if file.suffix.lower() == ".xlsx":
+        return {name: _filled(enumerate(rows, 1)) for name, rows in read_workbook(file).items()}
+    text = read_text(file)
+    separator = _separator([line for line in text[-20_000:].splitlines() if line.strip()][-20:])
+    if separator == " ":
+        text, separator = _with_tabs(file, text) if or_spaces else text, "\t"
+    return {"": _split(file, text, separator)}
 
 
 def _find_header(
@@ -173,23 +194,23 @@ def _find_header(
     return (titles[0], 1) if or_unknown and is_over_numbers else ([], 0)
 
 
-def _body(
-    header: list[str], rows: list[list[str]], lines: list[int]
-) -> tuple[list[list[str]], list[int]]:
-    """Without comments, repeats of the header, which pasting leaves, and a last row of totals."""
-    if (header[1:] and header in rows) or any(map(_is_comment, rows)):
-        numbered = zip(lines, rows, strict=True)
-        rows, lines = _filled((n, r) for n, r in numbered if r != header and not _is_comment(r))
-    if header[1:] and rows and name_key(rows[-1][0]) in ("total", "totals", "total:", "sum"):
-        return rows[:-1], lines[:-1]
-    return rows, lines
+def _body(header: list[str], rows: Rows) -> tuple[Rows, Rows]:
+    """The table's rows, and the comments and last row of totals. Pasting repeats the header."""
+    if header[1:]:
+        rows = [entry for entry in rows if entry[1] != header]
+    if others := [entry for entry in rows if _is_comment(entry[1])]:
+        rows = [entry for entry in rows if not _is_comment(entry[1])]
+    if header[1:] and rows and name_key(rows[-1][1][0]) in ("total", "totals", "total:", "sum"):
+        return rows[:-1], others + rows[-1:]
+    return rows, others
 
 
 def _is_comment(row: list[str]) -> bool:
     return row[0].startswith("# ")
 
 
-def _table(file: Path, header: list[str], rows: list[list[str]], lines: list[int]) -> Table:
+def _table(file: Path, header: list[str], body: Rows) -> Table:
+    lines, rows = [line for line, _ in body], [row for _, row in body]
     if len(rows) * max(len(header), *map(len, rows)) > _MOST_CELLS:
         raise UserError(f"{file}: the table has over {_MOST_CELLS:,} cells. Split it by video.")
     columns = list(zip_longest(*rows, fillvalue=""))
@@ -202,19 +223,11 @@ def _table(file: Path, header: list[str], rows: list[list[str]], lines: list[int
     return Table(file, titles, [column for _, column in kept], np.array(lines, np.int32))
 
 
-def _filled(numbered: Iterable[tuple[int, list[str]]]) -> tuple[list[list[str]], list[int]]:
-    rows, lines = [], []
-    for line, row in numbered:
-        if "".join(row).strip():
-            rows.append(row)
-            lines.append(line)
-    return rows, lines
+def _filled(numbered: Iterable[tuple[int, list[str]]]) -> Rows:
+    return [entry for entry in numbered if "".join(entry[1]).strip()]
 
 
-def _split(file: Path, text: str) -> tuple[list[list[str]], list[int]]:
-    separator = _separator([line for line in text[-4000:].splitlines() if line.strip()][-20:])
-    if separator == " ":
-        text, separator = _with_tabs(file, text), "\t"
+def _split(file: Path, text: str, separator: str) -> Rows:
     reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):
         rows = list(lenient := reader(io.StringIO(text)))

@@ -28,6 +28,12 @@ def first_filled(cells: Sequence[str]) -> str:
     return next((cell.strip() for cell in cells if not is_blank(cell)), "")
 
 
+def clock_seconds(text: str) -> float | None:
+    """Of hh:mm:ss or mm:ss."""
+    clock = _CLOCK.fullmatch(text)
+    return clock and int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
+
+
 def rough_times(cells: Sequence[str]) -> np.ndarray:
     """Good enough to tell which of two times is the later, whatever their unit. NaN for text."""
     values = dict.fromkeys(cells, np.nan)
@@ -40,7 +46,7 @@ def rough_times(cells: Sequence[str]) -> np.ndarray:
 
 
 def read_times(table: Table, column: int, unit: str) -> np.ndarray:
-    """Seconds, or frames if that is the `unit`. NaN for a cell that is blank, a dash or n/a."""
+    """Seconds, or frames if that is the `unit`. NaN for a cell that is blank, a dash, -1 or n/a."""
     cells = table.columns[column]
     try:
         values = np.array(cells, float)
@@ -49,6 +55,7 @@ def read_times(table: Table, column: int, unit: str) -> np.ndarray:
         _require_clear_commas(table, column)
         values = np.array([_number(table, row, cell, unit) for row, cell in enumerate(cells)])
         is_plain = np.array([":" not in cell for cell in cells])
+    values[values == -1] = np.nan
     if (wrong := np.flatnonzero((values > 1e15) | (values < 0))).size:
         row = int(wrong[0])
         raise table.fault(row, f"{cells[row]!r} is no time or frame number. Correct it.")
@@ -74,10 +81,9 @@ def _number(table: Table, row: int, cell: str, unit: str) -> float:
     text = cell.strip().replace(",", ".")
     if unit in (TIMECODE, DROP_FRAME_TIMECODE) and (code := _TIMECODE.fullmatch(text)):
         return int(code[1]) * 3600 + int(code[2]) * 60 + int(code[3]) + int(code[5]) / 1000
-    if clock := _CLOCK.fullmatch(text):
-        if clock[1] is not None:
-            seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
-            is_misstored = unit == "mm:ss" and int(clock[1]) >= 24 and seconds % 60 == 0
+    if (seconds := clock_seconds(text)) is not None:
+        if text.count(":") == 2:
+            is_misstored = unit == "mm:ss" and seconds >= 24 * 3600 and seconds % 60 == 0
             return seconds / 60 if is_misstored or unit == STORED_AS_HOURS else seconds
         if "." not in text and unit not in ("hh:mm", "mm:ss", STORED_AS_HOURS):
             raise table.unclear(
@@ -86,12 +92,14 @@ def _number(table: Table, row: int, cell: str, unit: str) -> float:
                 "the header. If these are minutes and seconds, you can also run:",
                 unit="mm:ss",
             )
-        return (int(clock[2]) * 60 + float(clock[3])) * (60 if unit == "hh:mm" else 1)
+        return seconds * (60 if unit == "hh:mm" else 1)
     try:
         return np.nan if is_blank(cell) else float(text)
     except ValueError:
         raise table.fault(
-            row, f"{cell[:40]!r} is no time or frame number. Write a number, or hh:mm:ss."
+            row,
+            f"{cell[:40]!r} is no time or frame number. Write a number or hh:mm:ss, or a dash for "
+            "a phase that did not happen.",
         ) from None
 
 

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 
 from mmsurg.errors import UserError
-from mmsurg.sources.formats.exports.opened import OpenedFile, Rows
+from mmsurg.sources.formats.exports.opened import OpenedFile
 from mmsurg.sources.formats.exports.spans import Export, media_name
+from mmsurg.sources.formats.tables import Rows
 
 _MEDIA_TITLES = ("media file name", "media file path", "media file")
 _OWN_TITLE = re.compile(

@@ -5,8 +5,9 @@ phases.csv beside it names the phases, and videos.csv has each video's rate and 
 
 from pathlib import Path
 
-from mmsurg.sources.formats.exports.opened import OpenedFile, Rows
+from mmsurg.sources.formats.exports.opened import OpenedFile
 from mmsurg.sources.formats.exports.spans import Export
+from mmsurg.sources.formats.tables import Rows
 from mmsurg.sources.layout import child, visible
 
 _TOOL = "Cataract-101"

@@ -5,8 +5,9 @@ ELAN can write each of the start, the end and the duration in several formats si
 
 import re
 
-from mmsurg.sources.formats.exports.opened import OpenedFile, Rows
+from mmsurg.sources.formats.exports.opened import OpenedFile, stripped
 from mmsurg.sources.formats.exports.spans import Export, media_name
+from mmsurg.sources.formats.tables import Rows
 
 _TIME_TITLE = re.compile(r"(.+) - (hh:mm:ss\.ms|ss\.msec|msec|pal|ntsc|pal-50fps)")
 # The formats that are read, best first, and how many of their units make a second.
@@ -19,10 +20,13 @@ _ROW = re.compile(rf"^{_TEXT}+\t(?:{_TEXT}+)?\t(?:(?:{_CLOCK}|\d+\.\d+)\t(?:\d+\
 
 def read_elan_text(file: OpenedFile) -> Export | None:
     export = Export(file.path, "ELAN")
-    sheets = file.sheets("end time - ") if "\t" not in file.head else {}
-    if "\t" in file.head and ("end time - " in file.head or _ROW.search(file.head)):
+    is_tabbed = "\t" in file.head and '"end time - ' not in file.head
+    if is_tabbed and ("end time - " in file.head or _ROW.search(file.head)):
         # ELAN quotes nothing, so a quote is part of the label.
-        sheets = {"": file.rows("\t", quoted='"end time - ' in file.head)}
+        lines = enumerate(file.text.split("\n"), 1)
+        sheets = {"": stripped([(n, line.split("\t")) for n, line in lines if line.strip()])}
+    else:
+        sheets = file.sheets("end time - ")
     if len(sheets) != 1:
         return None
     # The media files are named on top, after a #.

@@ -1,7 +1,5 @@
 """One file as text, rows, JSON or XML. Each is parsed at most once, when a reader asks for it."""
 
-import csv
-import io
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,11 +10,8 @@ from defusedxml import DefusedXmlException, sax
 
 from mmsurg.errors import UserError
 from mmsurg.files import read_json
-from mmsurg.sources.formats.tables import read_text
-from mmsurg.sources.formats.workbooks import read_workbook
+from mmsurg.sources.formats.tables import Rows, read_rows, read_text
 
-# Each row that is not empty, after its line.
-Rows = list[tuple[int, list[str]]]
 _HEAD_CHARACTERS = 20_000
 
 
@@ -36,39 +31,16 @@ class OpenedFile:
         return self.text[:_HEAD_CHARACTERS].lower()
 
     def sheets(self, word: str) -> dict[str, Rows]:
-        """By name, if `word` is near the top of one. Its line shows a text's separator."""
+        """By name, if `word` is near the top of one."""
         if self.suffix == ".xlsx":
-            tops = (row for rows in self._workbook.values() for _, row in rows[:200])
-            return self._workbook if any(word in " ".join(r).lower() for r in tops) else {}
-        lines = [line for line in self.head.splitlines() if word in line] * (word in self.head)
-        if not lines:
-            return {}
-        separator = max("\t;,", key=lambda mark: max(line.count(mark) for line in lines))
-        return {"": self.rows(separator)}
-
-    def rows(self, separator: str, *, quoted: bool = True, strict: bool = False) -> Rows:
-        reader = csv.reader(
-            io.StringIO(self.text),
-            delimiter=separator,
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-            strict=strict,
-        )
-        numbered, line = [], 1
-        try:
-            for row in reader:
-                numbered.append((line, row))
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(f"{self.path}, line {line}: {error}. Close any open quote.") from None
-        # A cell runs over several lines. Unless its quotes are in order, it has swallowed rows.
-        if len(numbered) < reader.line_num and not strict:
-            return self.rows(separator, strict=True)
-        return _filled(numbered)
+            tops = (row for rows in self._sheets.values() for _, row in rows[:200])
+            return self._sheets if any(word in " ".join(row).lower() for row in tops) else {}
+        return self._sheets if word in self.head else {}
 
     @cached_property
-    def _workbook(self) -> dict[str, Rows]:
-        sheets = read_workbook(self.path)
-        return {name: _filled(list(enumerate(rows, 1))) for name, rows in sheets.items()}
+    def _sheets(self) -> dict[str, Rows]:
+        sheets = read_rows(self.path, or_spaces=False)
+        return {name: stripped(rows) for name, rows in sheets.items()}
 
     @cached_property
     def json(self) -> Any:
@@ -102,9 +74,8 @@ def line_of(element: Element) -> int:
     return int(element.attrib["line"])
 
 
-def _filled(numbered: Rows) -> Rows:
-    filled = ((line, row) for line, row in numbered if "".join(row).strip())
-    return [(line, [cell.replace("\xa0", " ").strip() for cell in row]) for line, row in filled]
+def stripped(rows: Rows) -> Rows:
+    return [(line, [cell.replace("\xa0", " ").strip() for cell in row]) for line, row in rows]
 
 
 class _TreeWithLines(ContentHandler):

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmsurg.errors import UserError
-
-_ABOUT_THE_VIDEO = ("patient", "patient_id", "mrn", "split")
-_CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+from mmsurg.sources.formats.column_titles import read_title
+from mmsurg.sources.formats.time_columns import clock_seconds
 
 
 class Span(NamedTuple):
@@ -63,7 +62,7 @@ class Export:
         name, label = "_".join(words) or "phase", " ".join(label.split())
         if words and words[-1].removesuffix("s") in ("note", "comment", "remark"):
             self.say(f"{track!r} is not read (notes).")
-        elif label and name in _ABOUT_THE_VIDEO:
+        elif label and read_title(track).role in ("patient", "split"):
             if self.variables.setdefault(video, {}).setdefault(name, label) != label:
                 raise self.fault(line, f"a video has one {name}. Correct it, or rename {track!r}.")
         elif label:
@@ -76,8 +75,8 @@ class Export:
     def number(self, value: object, line: int) -> float:
         """Of a number, with a decimal point or comma, or the seconds of hh:mm:ss."""
         text = str(value).strip().replace(",", ".")
-        if clock := _CLOCK.fullmatch(text):
-            return float(clock[1]) * 3600 + float(clock[2]) * 60 + float(clock[3])
+        if text.count(":") == 2 and (seconds := clock_seconds(text)) is not None:
+            return seconds
         try:
             if math.isfinite(number := float(text)):
                 return number

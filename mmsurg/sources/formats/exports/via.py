@@ -5,8 +5,9 @@ import re
 from typing import Any
 
 from mmsurg.errors import UserError
-from mmsurg.sources.formats.exports.opened import OpenedFile, Rows
+from mmsurg.sources.formats.exports.opened import OpenedFile
 from mmsurg.sources.formats.exports.spans import Export, media_name
+from mmsurg.sources.formats.tables import Rows
 
 _MALFORMED = (AttributeError, IndexError, KeyError, TypeError, RecursionError, ValueError)
 _ADVICE = "not a segment as VIA writes it. Export again."
