@@ -59,9 +59,9 @@ def is_split_file(file: Path) -> bool:
 def is_split_table(table: Table) -> bool:
     """By its header or, under any title, by a column in which most rows name a subset."""
     titles = {*map(subset_name, table.header)}
-    is_split = titles & {*SUBSETS} or best_columns(table.header, "split", or_loosely=False)
-    is_split = is_split or 2 * max(_subset_counts(table)) > len(table.lines)
-    return bool(is_split) and not has_times(table.header)
+    is_titled = titles & {*SUBSETS} or best_columns(table.header, "split", or_loosely=False)
+    is_split = bool(is_titled) or 2 * max(_subset_counts(table)) > len(table.lines)
+    return is_split and not has_times(table.header)
 
 
 def read_split_file(file: Path) -> Any:
