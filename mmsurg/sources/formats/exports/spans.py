@@ -56,7 +56,7 @@ class Export:
             self.how.append(sentence)
 
     def add(self, video: str, track: str, label: str, start: float, end: float, line: int) -> None:
-        if not 0 <= start <= end < math.inf:
+        if not 0 <= start <= end < 1e15:
             raise self.fault(line, f"{label[:40]!r} runs from {start:g} to {end:g} s. Correct it.")
         words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", track).lower())
         name, label = "_".join(words) or "phase", " ".join(label.split())
