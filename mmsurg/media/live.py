@@ -1,5 +1,6 @@
 """Frames as they arrive from a growing file, a pipe, a camera or a stream address."""
 
+import errno
 import math
 import os
 import re
@@ -71,7 +72,7 @@ class _Follower:
         self.tail: Tail | None = None
         self.arrivals: Arrivals | None = None
         self.time: float | None = None
-        self.has_timestamps, self.has_lost_data = True, False
+        self.has_timestamps, self.has_lost_data, self.has_length = True, False, False
 
     def pictures(self) -> Iterator[tuple[float, np.ndarray]]:
         error: Exception | None = None
@@ -79,6 +80,7 @@ class _Follower:
             with ExitStack() as resources:
                 container = resources.enter_context(self._open(resources))
                 stream, converter = main_stream(container, self.name), VideoReformatter()
+                self.has_length = self.is_network and (container.size or 0) > 0
                 if not self.is_network:
                     stream.codec_context.options = {"err_detect": "explode"}
                 for note in stream_notes(container, stream):
@@ -181,6 +183,8 @@ class _Follower:
                 f"Nothing has come from {self.name} for {self.patience:g} s, so it ends at "
                 f"{self._so_far}. --wait sets how long to wait."
             )
+        elif isinstance(error, av.FFmpegError) and self._is_closed_by_server(error):
+            self.notify(f"{self.name} closed the connection, so it ends at {self._so_far}.")
         elif isinstance(error, av.FFmpegError):
             raise self._explained(error) from None
         elif self.has_timestamps and (file := Path(self.source).expanduser()).is_file():
@@ -188,6 +192,11 @@ class _Follower:
             note = read_timeline(file).end_note
             if note:
                 self.notify(note)
+
+    def _is_closed_by_server(self, error: av.FFmpegError) -> bool:
+        """An HTTP stream of no stated length ends so, and FFmpeg calls that an I/O error."""
+        is_open_ended = self.is_network and not self.has_length
+        return is_open_ended and self.time is not None and error.errno == errno.EIO
 
     def _explained(self, error: av.FFmpegError) -> UserError:
         """FFmpeg's own text, and so the chained error, repeats the whole address."""

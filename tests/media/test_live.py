@@ -19,8 +19,8 @@ from tests.media.recordings import RATE, recorded
 
 
 @contextmanager
-def source_of(way, send, monkeypatch):
-    """A pipe or an address to which `send` writes, and which then stays open and quiet."""
+def source_of(way, send, monkeypatch, header=""):
+    """A pipe or an address to which `send` writes. It stays open unless that returns "close"."""
     done, server = Event(), socket.create_server(("127.0.0.1", 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     os.mkfifo(pipe := Path("pipe").absolute())
@@ -30,10 +30,10 @@ def source_of(way, send, monkeypatch):
             out = pipe.open("wb", buffering=0)
         else:
             (connection := server.accept()[0]).recv(9999)
-            (out := connection.makefile("wb", 0)).write(b"HTTP/1.0 200 OK\r\n\r\n")
+            (out := connection.makefile("wb", 0)).write(f"HTTP/1.0 200 OK\r\n{header}\r\n".encode())
         with out:
-            send(out)
-            done.wait(60)
+            if send(out) != "close":
+                done.wait(60)
 
     Thread(target=run, daemon=True).start()
     with server:
@@ -66,6 +66,22 @@ def test_a_source_that_restarts_and_then_goes_quiet_inside_a_frame_loses_nothing
         numbers = numbers_of(follow(source, patience=1, notify=notes.append))
     assert numbers == [*range(108)]
     assert len(notes) == 2 and "start again at 2.4 s" in notes[0] and "Nothing has come" in notes[1]
+
+
+def test_a_server_that_closes_ends_the_stream_unless_it_promised_more(monkeypatch):
+    data, notes = recorded("mpegts", "h264", range(100)), []
+
+    def send(out):
+        out.write(data)
+        return "close"
+
+    with source_of("address", send, monkeypatch) as source:
+        assert numbers_of(follow(source, notify=notes.append)) == [*range(100)]
+    assert len(notes) == 1 and "closed the connection" in notes[0]
+    Path("pipe").unlink()
+    longer = source_of("address", send, monkeypatch, f"Content-Length: {2 * len(data)}\r\n")
+    with longer as source, pytest.raises(UserError, match="broke off"):
+        list(follow(source))
 
 
 def test_a_pipe_to_which_nothing_is_ever_written_is_an_error():
