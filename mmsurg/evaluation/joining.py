@@ -15,6 +15,8 @@ UNSEEN = -2
 
 def join(pair: Pair, true_ids: np.ndarray, ids: np.ndarray) -> Timeline:
     """The ids are those of each file's rows. The coarser of the two decides what is scored."""
+    if (ids == -1).all() and (true_ids >= 0).any():
+        raise pair.predicted.rows.fault(0, "no row has a label. Save the predictions again.")
     fps = pair.fps
     truth, predicted = pair.truth.in_frames(fps), pair.predicted.in_frames(fps)
     if pair.duration and predicted.end / fps > pair.duration + END_TOLERANCE_SECONDS + 1:

@@ -367,3 +367,8 @@ def test_a_gap_in_your_own_video_is_not_scored(score, seconds):
     scores = score(dataset="custom", truth="own")
     assert scores["strict"]["accuracy"]["mean"] == 100
     assert scores["notes"] == ["Seconds in which the video has no frame are not scored."]
+
+
+def test_an_empty_column_of_predictions_is_named(score):
+    write("guess/video01.txt", range(0, 1500, 25), [""] * 60, "Frame\tPhase\n")
+    assert "no row has a label" in score()
