@@ -14,6 +14,7 @@ _TIME = r"\d\d[-_.:h]?\d\d(?:[-_.:m]?\d\d)?"
 # A date or a time is one number, however it is punctuated.
 _NUMBER = re.compile(rf"(?:{_DATE}\D{{0,4}}{_TIME}|{_DATE}|\d\d(?:[-.:]\d\d){{2}})(?!\d)|\d+")
 _CAMERA = re.compile(r"(?<![a-z])(ch|chan|channel|cam|camera|kamera|kanal|view|input)[\W_]*$")
+_TOTAL = re.compile(r"\d[\W_]?of[\W_]?(\d+)")
 _DAYS = ("%Y%m%d", "%d%m%Y", "%m%d%Y")
 # By the count of digits.
 _CLOCKS = {
@@ -57,7 +58,7 @@ def in_order(folder: Path, durations: Mapping[Path, float]) -> list[Path]:
     counts = min(counters, key=max, default=[])
     if len({*counts}) < len(counts):
         raise unclear
-    missing = _first_missing(counts, "part" in names[0]) if counts else None
+    missing = _first_missing(counts, names[0]) if counts else None
     if counts and missing is None:
         if any(_orders_differ(counts, other) for other in counters):
             raise unclear
@@ -90,10 +91,12 @@ def _counts(digits: Sequence[str]) -> list[int]:
     return [int(number) for number in digits]
 
 
-def _first_missing(counts: Sequence[int], says_part: bool) -> int | None:
+def _first_missing(counts: Sequence[int], name: str) -> int | None:
     # Some recorders count on from the operation before.
-    if min(counts) == 2 or (says_part and min(counts) > 1):
+    if min(counts) == 2 or ("part" in name and min(counts) > 1):
         return 1
+    if (total := _TOTAL.search(name)) and len(counts) < int(total[1]):
+        counts = [0, *counts, int(total[1]) + 1]
     return next((a + 1 for a, b in pairwise(sorted(counts)) if b > a + 1), None)
 
 

@@ -80,3 +80,11 @@ def test_parts_of_different_sizes_are_refused():
     write_streams(Path("case/2.mkv"), (96, 5, True))
     with pytest.raises(UserError, match=r"1\.mkv is 192x48 and 2\.mkv is 96x48"):
         open_frames("case")
+
+
+def test_names_that_give_the_total_show_a_missing_last_part():
+    durations = {Path(f"part {n} of 3.mp4"): 60.0 for n in (1, 2, 3)}
+    assert in_order(Path("case"), durations) == [*durations]
+    durations.popitem()
+    with pytest.raises(UserError, match="part 3 is missing"):
+        in_order(Path("case"), durations)
