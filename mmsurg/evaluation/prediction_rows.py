@@ -69,5 +69,5 @@ def with_gaps_marked(rows: LabelRows) -> LabelRows:
         return rows
     places = np.searchsorted(rows.starts, seconds)
     codes = np.where(rows.starts[places] == seconds, rows.codes[places], len(rows.names))
-    moments = {"starts": seconds, "ends": seconds + 1, "lines": rows.lines[places]}
-    return replace(rows, names=[*rows.names, NO_FRAME], codes=codes, **moments)
+    names, lines = [*rows.names, NO_FRAME], rows.lines[places]
+    return replace(rows, starts=seconds, ends=seconds + 1, names=names, codes=codes, lines=lines)
