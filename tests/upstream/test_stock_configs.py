@@ -33,9 +33,10 @@ train_cfg = dict(by_epoch=True, max_epochs=2)
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=1e-2))
 randomness = dict(seed=3)
 """
-# Without mmsurg, mmaction2's wheel imports only if these two are left out.
+# Without mmsurg, mmaction2 runs only with find_loader put back and these two left out.
 BARE = (
-    "import sys, types, runpy, mmaction\n"
+    "import pkgutil, sys, types, runpy, mmaction\n"
+    "pkgutil.find_loader = lambda name: None\n"
     "for name in ('localizers', 'multimodal'):\n"
     "    sys.modules[f'mmaction.models.{name}'] = types.ModuleType(name)\n"
     "runpy.run_path(f'{mmaction.__path__[0]}/.mim/tools/train.py', run_name='__main__')\n"
