@@ -33,8 +33,8 @@ class OutputFolder:
         path: The folder, which is made when the first file is written.
         command: One command never replaces the files of another.
         checkpoint: The SHA-256 of the checkpoint that the results come from, if any.
-        option: How the user names another folder. Without it, the folder is one that mmsurg chose
-            for a long run, and a file in the way moves to a subfolder instead of stopping the run.
+        option: How the user names another folder. Without it, a file in the way moves to a
+            subfolder and does not stop the run, as suits pictures and the results of long runs.
         is_from_0_3: Given a file and its source, whether release 0.3 wrote it. That release kept no
             log, so the file may have been changed. It moves to a subfolder, and the command runs.
     """

@@ -29,7 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    show = partial(write_preview, OutputFolder(args.out, "check")) if args.preview else None
+    folder = OutputFolder(args.out, "check", option=None)
+    show = partial(write_preview, folder) if args.preview else None
     report = check_dataset(
         args.dataset,
         args.root,

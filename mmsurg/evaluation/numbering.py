@@ -121,12 +121,25 @@ def number_rows(
         if pair.is_in_gap(np.arange(pair.duration or 0)).any():
             notes.add("Seconds in which the video has no frame are not scored.", key)
         if pair.predicted.end > pair.length + END_TOLERANCE_SECONDS + 1:
+            if not (prediction_fps or label_fps):
+                _require_known_rate(pair)
             notes.add(
-                "The predictions go on after the labels end, and the rest is not scored. If they "
-                "have another rate, give it with --prediction-fps.",
-                key,
+                "The predictions go on after the labels end, and the rest is not scored.", key
             )
     return pairs, notes.texts()
+
+
+def _require_known_rate(pair: Pair) -> None:
+    """Frames that outlast rows of starts and ends may do so only because their rate is higher."""
+    truth, predicted = pair.truth, pair.predicted
+    is_assumed = predicted.rows.in_frames and predicted.rows.form != "list" and not pair.recording
+    if is_assumed and truth.rows.form == "spans":
+        raise predicted.rows.fault(
+            -1,
+            f"at {predicted.rate:g} a second the predictions last {predicted.end:.0f} s, and "
+            f"{truth.rows.file} {truth.end:.0f}. If the labels stop early, give --prediction-fps "
+            f"{predicted.rate:g}. If not, give the predictions' own rate.",
+        )
 
 
 def _with_rates(

@@ -42,7 +42,7 @@ def in_order(folder: Path, durations: Mapping[Path, float]) -> list[Path]:
     if len({tuple(_NUMBER.split(name)) for name in names}) > 1:
         raise unclear
     columns = zip(*(_NUMBER.findall(name) for name in names), strict=True)
-    varying = []
+    varying: list[list[str]] = []
     for word, column in zip(_NUMBER.split(names[0]), columns, strict=False):
         if len({*(digits := [re.sub(r"\D", "", number) for number in column])}) > 1:
             if _CAMERA.search(word):
@@ -51,6 +51,9 @@ def in_order(folder: Path, durations: Mapping[Path, float]) -> list[Path]:
                     f"cameras. Keep one camera's files or, if they follow one another, {_RENAME}."
                 )
             varying.append(digits)
+        elif varying and len(varying[-1][0]) == 1 and re.fullmatch("0+[01]", digits[0]):
+            # In C1_001 and C2_001, each is the first part of something else.
+            raise unclear
     if not varying:
         raise unclear
     dates = [digits for digits in varying if len(digits[0]) >= 8 and _clock_readings(digits)]
@@ -58,7 +61,9 @@ def in_order(folder: Path, durations: Mapping[Path, float]) -> list[Path]:
     counts = min(counters, key=max, default=[])
     if len({*counts}) < len(counts):
         raise unclear
-    missing = _first_missing(counts, names[0]) if counts else None
+    # Some recorders count on from the operation before, in numbers with leading zeros.
+    counts_on = "part" not in names[0] and all(len(min(d, key=len)) > 1 for d in varying)
+    missing = _first_missing(counts, names[0], counts_on) if counts else None
     if counts and missing is None:
         if any(_orders_differ(counts, other) for other in counters):
             raise unclear
@@ -91,9 +96,8 @@ def _counts(digits: Sequence[str]) -> list[int]:
     return [int(number) for number in digits]
 
 
-def _first_missing(counts: Sequence[int], name: str) -> int | None:
-    # Some recorders count on from the operation before.
-    if min(counts) == 2 or ("part" in name and min(counts) > 1):
+def _first_missing(counts: Sequence[int], name: str, counts_on: bool) -> int | None:
+    if min(counts) == 2 or (min(counts) > 2 and not counts_on):
         return 1
     if (total := _TOTAL.search(name)) and len(counts) < int(total[1]):
         counts = [0, *counts, int(total[1]) + 1]

@@ -172,8 +172,7 @@ def _header_rules_out_gaps(container: Any, stream: Any, is_even: bool) -> bool:
     seconds = stream.duration * stream.time_base
     if is_even and stream.base_rate >= 1 and abs(stream.frames / stream.base_rate - seconds) < 0.5:
         return True
-    # Older releases of PyAV do not show the index.
-    ticks = np.array([entry.timestamp for entry in getattr(stream, "index_entries", ())])
+    ticks = np.array([entry.timestamp for entry in stream.index_entries])
     steps = np.diff(ticks) * float(stream.time_base)
     return len(ticks) == stream.frames and bool(((steps > 0) & (steps <= 1)).all())
 

@@ -88,7 +88,7 @@ class ClusterHook(Hook):
                 runner.visualizer.show(picture, name, self.wait_time)
             if self.out_dir:
                 self._folder = self._folder or OutputFolder(
-                    self.out_dir, "test", checkpoint=runner.tested_digest, option="--show-dir"
+                    self.out_dir, "test", checkpoint=runner.tested_digest, option=None
                 )
                 with self._folder.writing(f"{name}.png") as partial:
                     partial.write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

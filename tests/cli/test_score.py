@@ -358,6 +358,15 @@ def test_predictions_that_outlast_the_labels_are_noted(score):
     assert "go on after the labels end" in scores["notes"][0]
 
 
+def test_frames_that_outlast_starts_and_ends_need_their_rate():
+    write("own/case.csv", ["0,750", "750,1500"], "ab", "start_frame,end_frame,phase\n", ",")
+    write("guess/case.txt", range(1800), np.repeat(["a", "b"], 900))
+    with pytest.raises(UserError, match="--prediction-fps"):
+        score_folders("own", "guess", dataset="custom")
+    scores = score_folders("own", "guess", dataset="custom", fps=25, prediction_fps=30)
+    assert scores["strict"]["accuracy"]["mean"] == 100
+
+
 @pytest.mark.parametrize("seconds", [[*range(60)], [*range(20), *range(40, 60)]])
 def test_a_gap_in_your_own_video_is_not_scored(score, seconds):
     Path("own/videos").mkdir(parents=True)

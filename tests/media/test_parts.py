@@ -19,7 +19,7 @@ def ordered(names):
     "names",
     [
         ["anything"],
-        ["rec9", "rec10", "rec11"],
+        [f"rec{number}" for number in range(1, 12)],
         ["M2U00101", "M2U00102", "M2U00103"],
         ["GH010123", "GH020123", "GH030123"],
         ["00000", "00001"],
@@ -55,6 +55,8 @@ def test_parts_that_count_up_or_follow_by_the_clock_are_joined(names):
         (["op7 Cam 1", "op7 Cam 2"], "different cameras"),
         (["a1_01", "a1_02", "a2_01", "a2_02"], "unclear"),
         (["a1_02", "a2_01"], "unclear"),
+        (["C1_001", "C2_001"], "unclear"),
+        (["video3", "video4"], "part 1 is missing"),
         (["left1", "right1"], "unclear"),
         (["part1", "part01"], "unclear"),
     ],

@@ -15,7 +15,7 @@ from mmsurg.cli import main
 from mmsurg.evaluation import score_folders
 from mmsurg.sources import open_pictures, open_source
 from mmsurg.sources.check import check_dataset
-from mmsurg.sources.formats.label_files import read_sheet
+from mmsurg.sources.formats.label_files import read_label_file, read_sheet
 from tests.helpers import even_times, write_painted_video
 from tests.sources.test_custom import names, put
 from tests.sources.test_sheets import put_images, put_workbook
@@ -172,6 +172,11 @@ def test_no_column_is_dropped_for_one_word_of_its_title():
     assert names(track="cvs_score") == ["low", "high"]
     notes = "\n".join(check_dataset("custom", "root").notes)
     assert "'CVS score' is the track cvs_score" in notes and "'notes' is not read" in notes
+
+
+def test_a_first_row_without_its_frame_is_no_title():
+    with pytest.raises(UserError, match="line 1"):
+        read_label_file(table(",A/1,A/2,A/3,B/4,B"))
 
 
 def test_a_labels_sign_counts():

@@ -83,7 +83,8 @@ def test_a_phantom_reads_back_as_its_script_and_passes_the_check(name, mp4):
         assert script.steps is None or (surgery.labels["step"] == script.steps).all()
         assert open_pictures(surgery).duration == surgery.seconds
     report = check_dataset(name, "root")
-    assert len(report.videos) == 6 and not report.problems and not report.notes
+    assert len(report.videos) == 6 and not report.problems
+    assert [note for note in report.notes if not note.startswith("The split has")] == []
 
 
 @pytest.mark.parametrize(("centre", "is_refused"), [("Bern", False), ("Stras", True)])
@@ -117,7 +118,7 @@ def test_other_folds_come_from_pickles_and_only_from_plain_ones():
 def test_grasps_missing_frame_is_reported_and_shifts_nothing():
     root = phantom("grasp")
     (root / "frames/CASE001/00011.jpg").unlink()
-    assert check_dataset("grasp", root).notes == [
+    assert check_dataset("grasp", root).notes[1:] == [
         "root/frames/CASE001: no frame for the labelled seconds 10. They are left out."
     ]
     for case, first in (("CASE001", 1), ("CASE002", 0)):

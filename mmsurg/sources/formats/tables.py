@@ -189,7 +189,13 @@ def _find_header(
             # A short row of words is a title, and one as wide as the table is its header.
             above = [at for at in range(index) if could_be[at] and len(filled[at]) >= width - 1]
             at = max(above, key=lambda at: len(filled[at]), default=None)
-            return ([], index) if at is None else (titles[at], at + 1)
+            if at is not None:
+                return titles[at], at + 1
+            # A title does not start with a blank cell and repeat the labels below it.
+            later = {cell for row in filled[index:] for cell in row}
+            while index and not rows[index - 1][0].strip() and {*filled[index - 1]} <= later:
+                index -= 1
+            return [], index
     is_over_numbers = rows[1:] and could_be[0] and all(has_number[1:])
     return (titles[0], 1) if or_unknown and is_over_numbers else ([], 0)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from mmsurg.errors import UserError
 
-_NUMPY_NAMES = {"scalar", "dtype", "_reconstruct", "ndarray"}
+_NUMPY_NAMES = {"scalar", "dtype", "_reconstruct", "_frombuffer", "ndarray"}
 
 
 class _Unread:
