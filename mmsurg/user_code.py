@@ -14,7 +14,7 @@ from mmsurg.files import file_digest
 # These may be installed from a checkout, and are libraries all the same.
 _LIBRARIES = {"mmsurg", "mmaction", "mmcv", "mmengine", *sys.stdlib_module_names}
 # With each module's spec, which a reload replaces.
-_first_seen: dict[Path, tuple[object, "SourceFile"]] = {}
+_first_seen: dict[Path, tuple[object, SourceFile]] = {}
 
 
 class SourceFile(NamedTuple):

@@ -58,7 +58,7 @@ def _is_from_0_3(file: Path, source: str) -> bool:
     try:
         is_as_old = abs(file.stat().st_mtime - results.stat().st_mtime) < _SAVING_SECONDS
         return is_as_old and "checkpoint" not in Results.read(results).about
-    except (UserError, OSError):
+    except UserError, OSError:
         return False
 
 

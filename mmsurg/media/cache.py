@@ -105,7 +105,7 @@ class CachedFrames:
             try:
                 index = np.load(file)
                 whole = part.stat().st_size == index["length"].sum()
-            except (OSError, ValueError, EOFError):
+            except OSError, ValueError, EOFError:
                 whole = False
             # The frames of a part that was deleted or cut count as missing, and are made again.
             if whole:

@@ -55,7 +55,7 @@ def list_entries(root: Path) -> list[CacheEntry]:
             if not path.exists():
                 return "gone"
             return "current" if key_now(str(path), *numbering) == key else "changed"
-        except (UserError, OSError):
+        except UserError, OSError:
             return "changed" if os.access(path, os.R_OK) else "unknown"
 
     def source_of(folder: Path) -> tuple[Path | None, Path | None, State]:
@@ -63,7 +63,7 @@ def list_entries(root: Path) -> list[CacheEntry]:
             about = json.loads((folder / SOURCE_FILE).read_bytes())
             path, opened_as = Path(about["path"]), Path(about.get("opened_as", about["path"]))
             key, numbering = about["key"], (about["first_number"], about["step"])
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             return None, None, "unknown"
         if about.get("outdated"):
             return path, opened_as, "outdated"

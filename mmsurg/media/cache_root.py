@@ -67,7 +67,7 @@ def unless_in_use(folder: Path) -> Iterator[bool]:
     """Yields whether no other process uses the folder. If so, none can start to meanwhile."""
     try:
         _lock(folder, "alone")
-    except (BlockingIOError, PermissionError):
+    except BlockingIOError, PermissionError:
         yield False
         return
     try:

@@ -98,7 +98,7 @@ class CachedFeatures:
     def _has(self, file: Path, times: np.ndarray) -> bool:
         try:
             return np.load(file, mmap_mode="r").shape == (len(times), self.channels)
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             return False
 
 

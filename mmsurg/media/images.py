@@ -109,7 +109,7 @@ def _is_stored_turned(path: Path) -> bool:
         with Image.open(path) as image:
             # A PNG's own method would decode it, to look for tags behind the pixels.
             return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) != 1
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         return True
 
 

@@ -90,7 +90,7 @@ def _is_from_0_3(file: Path, source: str) -> bool:
 
     try:
         keys = {entry.key for entry in onnx.load(file, load_external_data=False).metadata_props}
-    except (DecodeError, OSError):
+    except DecodeError, OSError:
         return False
     return "mmsurg_format" in keys and "checkpoint" not in keys
 

@@ -54,7 +54,7 @@ class Table:
     @classmethod
     def of_scores(
         cls, title: str, columns: Sequence[str], rows: Mapping[str, Mapping[str, float]]
-    ) -> "Table":
+    ) -> Table:
         cells = {name: {c: Cell(row.get(c)) for c in columns} for name, row in rows.items()}
         return cls(title, columns, cells)
 

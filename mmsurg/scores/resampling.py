@@ -17,14 +17,14 @@ class Draws:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, video_ids: np.ndarray, resamples: int = 0, seed: int = 0) -> "Draws":
+    def of(cls, video_ids: np.ndarray, resamples: int = 0, seed: int = 0) -> Draws:
         """The first draw is the videos as they are. The others take as many, with replacement."""
         names, video = np.unique(video_ids, return_inverse=True)
         share = np.full(len(names), 1 / len(names))
         drawn = np.random.default_rng(seed).multinomial(len(names), share, resamples)
         return cls(video, np.vstack([np.ones(len(names)), drawn]))
 
-    def only(self, rows: np.ndarray) -> "Draws":
+    def only(self, rows: np.ndarray) -> Draws:
         return Draws(self.video[rows], self.counts)
 
     def total(self, values: np.ndarray) -> np.ndarray:

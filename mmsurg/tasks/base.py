@@ -39,7 +39,7 @@ class Task(ABC):
         return self.settings[key]
 
     @staticmethod
-    def from_settings(settings: Mapping[str, Any]) -> "Task":
+    def from_settings(settings: Mapping[str, Any]) -> Task:
         return task_class(settings["name"], Task)(settings)
 
     @property

@@ -25,7 +25,7 @@ class Clips(NamedTuple):
     targets: np.ndarray
     horizons: np.ndarray
 
-    def only(self, kept: np.ndarray) -> "Clips":
+    def only(self, kept: np.ndarray) -> Clips:
         return Clips(*(field[kept] for field in self))
 
 

@@ -103,7 +103,7 @@ class HIDSSMHead(TemporalHead):
     def embed_features(self, features: Tensor, seconds: Tensor) -> Tensor:
         return self.dropout(self.embed(features).to(features.dtype))
 
-    def _run(self, u: Tensor, mode: "_WholeVideo | _OneStep") -> dict[str, Tensor]:
+    def _run(self, u: Tensor, mode: _WholeVideo | _OneStep) -> dict[str, Tensor]:
         outputs = {}
         if self.proposal is not None and self.fusion is not None:
             *blocks, propose = self.proposal

@@ -90,7 +90,7 @@ class LabelRows:
             )
         return np.array(ids, int)[self.codes]
 
-    def numbered(self, fps: float, first_frame: int = 0) -> "LabelRows":
+    def numbered(self, fps: float, first_frame: int = 0) -> LabelRows:
         """The rows in frames counted from 0, where a point stands for at most one second."""
         if self.in_frames:
             starts, ends = self.starts - first_frame, self.ends - first_frame

@@ -54,7 +54,7 @@ class Track:
         return np.array([name != "" for name in self.names])
 
     @classmethod
-    def of(cls, cells: Sequence[str], reference: str, may_overlap: bool) -> "Track":
+    def of(cls, cells: Sequence[str], reference: str, may_overlap: bool) -> Track:
         code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
         # mmsurg puts a quote before text that a spreadsheet would run as a formula.

@@ -141,7 +141,7 @@ def _spans(file: Path, document: Any, track: str, count: int) -> list[tuple[int,
         try:
             start, end = (int(segment[key] // 1000) for key in ("start", "end"))
             label = segment["label_id"]
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except KeyError, TypeError, ValueError, OverflowError:
             start = end = label = -1
         if track == "phase" and label in OVERLAYS:
             continue

@@ -38,7 +38,7 @@ def read_label_studio(file: OpenedFile) -> Export | None:
                 export.say(f"{video} has {total[video]} annotations, which are kept apart.")
                 video = f"{video.rpartition('.')[0]}_annotation{seen[video]}"
             _add_regions(export, video, (data, regions), file.fps, number)
-    except (AttributeError, KeyError, TypeError):
+    except AttributeError, KeyError, TypeError:
         raise export.fault(number, "not a task as Label Studio writes it. Export again.") from None
     return export.finished()
 
@@ -46,7 +46,7 @@ def read_label_studio(file: OpenedFile) -> Export | None:
 def _from_cell(cell: str) -> Any:
     try:
         return json.loads(cell) if cell.startswith("[{") else cell
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return cell
 
 

@@ -93,7 +93,7 @@ class Export:
             )
         return fps
 
-    def finished(self) -> "Export":
+    def finished(self) -> Export:
         if not self.spans:
             raise UserError(
                 f"{self.file}: this {self.tool} file has no labelled stretch of time. Label the "
