@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +32,6 @@ from mmsurg.upstream.mixed_precision import DTYPES, for_any_device, training_dty
 from mmsurg.upstream.racing_scores_file import save_scores_on_main_only
 
 _FOR_TRAINING = ("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler")
-
-
-class _FormattedOnce(Config):
-    """mmengine prints a run's config four times, and formatting it takes half a second."""
-
-    pretty_text = cached_property(Config.pretty_text.fget)
 
 
 class PreparedRunner(Runner):
@@ -71,7 +64,8 @@ class PreparedRunner(Runner):
         if "train" not in datasets:
             # To log a validation, mmengine would otherwise open the training data.
             options = {name: value for name, value in options.items() if name not in _FOR_TRAINING}
-        options["cfg"] = _FormattedOnce(cfg.to_dict(), filename=cfg.filename)
+        # mmengine prints the config four times. yapf would take seconds to add a few spaces.
+        options["cfg"] = Config(cfg.to_dict(), filename=cfg.filename, format_python_code=False)
         divide = divides_batches(model)
         for loop, dataset in datasets.items():
             options[f"{loop}_dataloader"] = loader_settings(cfg, loop, dataset, divide)

@@ -15,7 +15,8 @@ def window_times(source: Frames, seconds: np.ndarray, moments: np.ndarray) -> np
     """
     times, available = seconds[:, None] + moments, source.seconds()
     following = available[np.searchsorted(available, times).clip(max=len(available) - 1)]
-    return np.where(source.has(times), times, np.minimum(following, seconds[:, None]))
+    stand_ins: np.ndarray = np.minimum(following, seconds[:, None])
+    return np.where(source.has(times), times, stand_ins)
 
 
 def windows(

@@ -267,8 +267,8 @@ def test_a_true_column_is_never_scored_as_the_prediction(title):
 
 
 def test_an_operation_may_be_split_over_files():
-    for part in range(9, 12):
-        put_video(even_times(25, 2.4), f"case1/Rec {part}.MOV", first_number=60 * (part - 9))
+    for part in range(99, 102):
+        put_video(even_times(25, 2.4), f"case1/Rec {part}.MOV", first_number=60 * (part - 99))
     put_images("videos/case1", [7])
     put(
         "labels/case1.csv", "frame,label\n" + "".join(f"{i},{'AB'[i >= 100]}\n" for i in range(180))

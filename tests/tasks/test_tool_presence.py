@@ -93,7 +93,7 @@ def test_no_other_file_names_it():
     [
         ("start,end,Hook,Clip Applier\n0,2,1,0\n2,3,1,1\n4,5,0,0", None),
         ("second;clip applier;HOOK\n0;0;1\n1;0;1.0\n2;1;1\n3;;\n4;0;0", None),
-        ("start,end,Hook,Clip Applier\n0,2,1,\n2,3,1,1", "line 2: Clip Applier is blank"),
+        ("start,end,Hook,Clip Applier\n0,2,1,\n2,3,0,1", "line 2: Clip Applier is blank"),
         ("start,end,Hook,Bag\n0,2,1,0", "expected a column of 0 and 1 for each"),
         ("start,label\n0,Hook", "several tool labels can hold at once"),
     ],

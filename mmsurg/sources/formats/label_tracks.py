@@ -50,8 +50,12 @@ class Track:
     present: np.ndarray | None = None
 
     @cached_property
-    def is_filled(self) -> np.ndarray:
+    def _is_filled(self) -> np.ndarray:
         return np.array([name != "" for name in self.names])
+
+    def filled_at(self, rows: np.ndarray) -> np.ndarray:
+        codes: np.ndarray = self.codes[rows]
+        return self._is_filled[codes]
 
     @classmethod
     def of(cls, cells: Sequence[str], reference: str, may_overlap: bool) -> Track:
@@ -167,7 +171,7 @@ def video_tracks(
 def _require_no_doubtful_blank(table: Table, tracks: dict[str, Track], own: np.ndarray) -> None:
     """In a log of changes, a phase that is blank beside a new step may be unchanged or absent."""
     if len(tracks) > 1:
-        filled = np.array([track.is_filled[track.codes[own]] for track in tracks.values()])
+        filled = np.array([track.filled_at(own) for track in tracks.values()])
         is_doubtful = np.logical_or.accumulate(filled[0]) & ~filled[0] & filled[1:].any(0)
         if is_doubtful.any():
             raise table.fault(
@@ -193,7 +197,7 @@ def _track_rows(rows: LabelRows, track: Track, has_ends: bool) -> LabelRows:
     """`rows` are a video's with no labels yet. Their `codes` are their places in the table."""
     if has_ends:
         # In a file of several tracks, the rows of the others are blank in this one.
-        kept = track.is_filled[track.codes[rows.codes]] & (rows.ends != rows.starts)
+        kept = track.filled_at(rows.codes) & (rows.ends != rows.starts)
         kept[-1] |= not kept.any()
         parts = {name: getattr(rows, name)[kept] for name in ("starts", "ends", "codes", "lines")}
         rows = replace(rows, **parts)
