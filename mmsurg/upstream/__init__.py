@@ -7,6 +7,7 @@ repaired parts. The runner uses the rest.
 from mmsurg.upstream import (
     desktop_opencv,
     import_noise,
+    logger_gpu_number,
     missing_drn,
     missing_find_loader,
     old_transformers_api,
@@ -14,6 +15,7 @@ from mmsurg.upstream import (
 
 desktop_opencv.require_working_opencv()
 import_noise.apply()
+logger_gpu_number.apply()
 missing_drn.apply()
 missing_find_loader.apply()
 old_transformers_api.apply()

@@ -5,5 +5,5 @@ import warnings
 
 def apply() -> None:
     warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
-    # mmengine's default is fork, and Python's is forkserver.
-    warnings.filterwarnings("ignore", "Multi-processing start method `fork` .* `forkserver`")
+    # mmengine sets fork, after Python's forkserver or its own launcher's spawn.
+    warnings.filterwarnings("ignore", "Multi-processing start method `fork` is different")

@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 import torch
+from mmengine import MMLogger
 
 from mmsurg.distributed import gpus
 from mmsurg.errors import UserError
@@ -33,6 +34,12 @@ def test_a_slurm_task_that_sees_one_gpu_takes_that_one():
 def test_more_processes_than_gpus_are_refused_by_each():
     with pytest.raises(UserError, match="runs 2 and shows 1"):
         chosen("pytorch", 1, LOCAL_RANK="0", LOCAL_WORLD_SIZE="2")
+
+
+def test_a_process_without_a_gpu_can_still_make_its_logger():
+    os.environ.update(LOCAL_RANK="1", CUDA_VISIBLE_DEVICES="0")
+    with mock.patch("torch.cuda.is_available", lambda: True):
+        assert MMLogger("spare").instance_name == "spare"
 
 
 def check_where_cuda_raises(message):
