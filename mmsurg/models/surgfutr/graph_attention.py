@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mmsurg.errors import UserError
 from mmsurg.ops import centroid_adjacency, nearest_adjacency
-from mmsurg.upstream.missing_torchscript import without_torchscript
+from mmsurg.upstream.torch_geometric_import import import_gatv2
 
 PUBLISHED_GRAPH = {"temperature": 0.05, "threshold": 0.02}
 
@@ -60,11 +60,8 @@ class BatchedGATv2(nn.Module):
     """One residual GATv2 layer, run once on the batch as a single graph."""
 
     def __init__(self, in_channels: int, heads: int, head_channels: int) -> None:
-        with without_torchscript():
-            from torch_geometric.nn import GATv2Conv  # Slow to import.
-
         super().__init__()
-        self.conv = GATv2Conv(
+        self.conv = import_gatv2()(
             in_channels, head_channels, heads=heads, add_self_loops=False, residual=True
         )
 
