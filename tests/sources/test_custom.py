@@ -235,6 +235,16 @@ def test_each_video_is_tested_in_one_fold(folds):
     assert all(all(s.values()) and sum(map(len, s.values())) == 14 for s in splits)
 
 
+def test_a_formulas_error_is_no_patient_and_no_class():
+    add_cases(range(2))
+    put("patients.csv", "video,patient\ncase0,#DIV/0!\ncase1,P0")
+    with pytest.raises(UserError, match="no patient for case0"):
+        split()
+    put("labels/case0.csv", "0,2,x\n2,3,#REF!")
+    with pytest.raises(UserError, match="line 2: #REF! is no label"):
+        _ = open_source("custom", "root").classes
+
+
 def test_a_split_that_parts_a_patient_or_repeats_a_video_is_refused():
     add_cases(range(4))
     with pytest.raises(UserError, match="the patient of case0 and case1 is in both train and test"):
