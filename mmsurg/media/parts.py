@@ -61,8 +61,8 @@ def in_order(folder: Path, durations: Mapping[Path, float]) -> list[Path]:
     counts = min(counters, key=max, default=[])
     if len({*counts}) < len(counts):
         raise unclear
-    # Some recorders count on from the operation before, in numbers with leading zeros.
-    counts_on = "part" not in names[0] and all(len(min(d, key=len)) > 1 for d in varying)
+    # Some recorders count on from the operation before, in numbers of two digits or more.
+    counts_on = "part" not in names[0] and all(len(n) > 1 for digits in varying for n in digits)
     missing = _first_missing(counts, names[0], counts_on) if counts else None
     if counts and missing is None:
         if any(_orders_differ(counts, other) for other in counters):

@@ -38,6 +38,8 @@ _NAMES = {
     "part": ("part", "video part"),
     "notes": ("note", "notes", "comment", "comments", "remark", "remarks"),
     "about": ("surgeon", "annotator", "annotated by", "hospital", "centre", "center", "confidence"),
+    # These have two meanings, so no role: the hospital's id, or the one that it gave the patient.
+    "": ("hospital id",),
 }
 _ID_WORDS = {"id", "number", "no", "nr", "index", "idx", "unnamed"}
 _FILLERS = {*_ID_WORDS, "name", "code", "file", "path", "is"}
@@ -58,6 +60,7 @@ class Title(NamedTuple):
         track: The track that the column would be. "" for a plain "label".
         bound: "start", "end" or "duration", in a title such as "Dissection start".
         is_prediction: Whether it has a word such as "predicted".
+        is_notes: Whether it names notes of any kind, as "Surgeon's comments" does.
     """
 
     role: str
@@ -65,6 +68,7 @@ class Title(NamedTuple):
     track: str
     bound: str
     is_prediction: bool
+    is_notes: bool
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +85,8 @@ def read_title(title: str) -> Title:
     track = "_".join(word for word in parts if word not in _PLAIN_LABEL | _PREDICTED)
     bounds = {_BOUNDS.get(word) for word in words[:1] + _without_time_words(words)[-1:]}
     bound = next((bound for bound in ("start", "end", "duration") if bound in bounds), "")
-    return Title(role, unit, track, bound, not _PREDICTED.isdisjoint(words))
+    is_notes = role == "notes" or any(word in _NAMES["notes"] for word in _words(title)[-1:])
+    return Title(role, unit, track, bound, not _PREDICTED.isdisjoint(words), is_notes)
 
 
 def phase_name(title: str) -> str:
@@ -118,8 +123,6 @@ def _role(words: list[str], has_unit: bool) -> str:
         return bounds.pop()
     if rest <= {"video"} and _without_time_words(words) != words:
         return "time"
-    if words == ["hospital", "id"]:
-        return ""  # The hospital's, or the one that it gave the patient.
     if name := next((role for role, names in _NAMES.items() if _name(words) in names), ""):
         return name
     if words[-1] in _NAMES["notes"] or "date" in (words[0], words[-1]):

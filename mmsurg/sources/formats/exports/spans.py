@@ -60,9 +60,9 @@ class Export:
             raise self.fault(line, f"{label[:40]!r} runs from {start:g} to {end:g} s. Correct it.")
         words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", track).lower())
         name, label = "_".join(words) or "phase", " ".join(label.split())
-        if words and words[-1].removesuffix("s") in ("note", "comment", "remark"):
+        if (title := read_title(track)).is_notes:
             self.say(f"{track!r} is not read (notes).")
-        elif label and read_title(track).role in ("patient", "split"):
+        elif label and title.role in ("patient", "split"):
             if self.variables.setdefault(video, {}).setdefault(name, label) != label:
                 raise self.fault(line, f"a video has one {name}. Correct it, or rename {track!r}.")
         elif label:
