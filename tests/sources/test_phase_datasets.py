@@ -84,6 +84,21 @@ def test_second_t_has_the_label_and_picture_of_one_frame(name, label_file, video
     assert read_paint(open_pictures(surgery).at([0, 3, 7])).tolist() == [0, 3 * fps, 7 * fps]
 
 
+@pytest.mark.parametrize(("folder", "videos"), [("root/Videos/Full", None), ("disk", "disk")])
+def test_heichole_takes_an_hd_video_only_if_there_is_no_smaller_one(folder, videos):
+    write("root/Annotations/Phase/Hei-Chole2_Annotation_Phase.csv", enumerate(LABELS), ",")
+    for video in (Path(folder, "HD/Hei-Chole2.mp4"), Path(folder, "Hei-Chole2.mp4")):
+        write(video, [])
+        found = read_dataset("heichole", "root", videos=videos)["Hei-Chole2"].video
+        assert found.resolve() == video.resolve()
+
+
+def test_no_other_dataset_looks_in_an_hd_folder():
+    write("root/phase_annotations/video07-phase.txt", named(LABELS))
+    write("disk/HD/video07.mp4", [])
+    assert not read_dataset("cholec80", "root", videos="disk")["video07"].video.exists()
+
+
 def test_cholec80s_frames_release_starts_at_image_1(phase_phantom):
     surgery = read_dataset("cholec80", phase_phantom)["video01"]
     frames = open_pictures(surgery)

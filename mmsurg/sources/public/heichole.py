@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
+from mmsurg.sources.layout import child
 from mmsurg.sources.public.cholect50_classes import PHASES
 from mmsurg.sources.public.phase_text import PhaseTextSource, numbered_split
 from mmsurg.sources.public.unpacked import unpacked_folders
@@ -28,7 +29,9 @@ class HeiChole(PhaseTextSource):
     def frame_rate(self, video_id: str) -> float:
         return 50 if int(video_id.removeprefix("Hei-Chole")) in _AT_50_FPS else 25
 
-    def video_folders(self, base: Path, label_file: Path) -> list[Path]:
+    def video_folders(self, base: Path, label_file: Path, videos: Path | None) -> list[Path]:
         # HD/ repeats the videos at a higher resolution, which only takes longer to decode.
+        if videos:
+            return [videos, child(videos, "HD")]
         names = ("Videos/Full", "Videos/Full/HD", "Videos/HD", "Videos")
         return unpacked_folders(self.root, base, *names)

@@ -38,8 +38,8 @@ class M2CAI16(PhaseTextSource):
     def frame_rate(self, video_id: str) -> float:
         return 25
 
-    def video_folders(self, base: Path, label_file: Path) -> list[Path]:
-        return [label_file.parent]
+    def video_folders(self, base: Path, label_file: Path, videos: Path | None) -> list[Path]:
+        return [videos or label_file.parent]
 
 
 def _by_folder(video_id: str, file: Path) -> str:

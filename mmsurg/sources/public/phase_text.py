@@ -11,7 +11,7 @@ from mmsurg.errors import UserError
 from mmsurg.sources.formats.label_files import read_track
 from mmsurg.sources.formats.label_rows import LabelRows
 from mmsurg.sources.formats.tables import TABLE_SUFFIXES
-from mmsurg.sources.layout import child, find_folder, find_video, phantom_series, visible
+from mmsurg.sources.layout import find_folder, find_video, phantom_series, visible
 from mmsurg.sources.public.unpacked import first_existing, unpacked_folders
 from mmsurg.sources.source import Source, Split
 from mmsurg.sources.surgery import Surgery
@@ -61,9 +61,12 @@ class PhaseTextSource(Source):
             )
         return dict(sorted(files.items(), key=lambda item: (len(item[0]), item[0])))
 
-    def video_folders(self, base: Path, label_file: Path) -> list[Path]:
-        """Where the video may be, the usual place first. `base` is the dataset's own folder."""
-        return unpacked_folders(self.root, base, "videos")
+    def video_folders(self, base: Path, label_file: Path, videos: Path | None) -> list[Path]:
+        """Where the video may be, the usual place first.
+
+        `base` is the dataset's own folder, and `videos` one that the user keeps apart from it.
+        """
+        return [videos] if videos else unpacked_folders(self.root, base, "videos")
 
     def label_rows(self, video_id: str, track: str) -> LabelRows:
         if track != "phase":
@@ -80,15 +83,13 @@ class PhaseTextSource(Source):
         phases = rows.values_at(ids, np.arange(0, rows.end, fps))
         depth = len(Path(self.label_folders[0]).parts)
         base = self.root if file.parent == self.root else file.parents[depth]
-        # HeiChole's download has its videos in a subfolder too.
-        folders = [videos, child(videos, "HD")] if videos else self.video_folders(base, file)
         return Surgery(
             id=video_id,
             labels={"phase": phases, **self.other_tracks(base, video_id, len(phases))},
             label_file=file,
             identity=self.identity(phantom_series(base), video_id),
             images=first_existing(unpacked_folders(self.root, base, "frames"), video_id),
-            video=find_video(folders, video_id, self.id_of_video),
+            video=find_video(self.video_folders(base, file, videos), video_id, self.id_of_video),
             first_image=None,
             last_line=int(rows.lines[-1]),
         )
