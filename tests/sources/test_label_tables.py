@@ -139,6 +139,9 @@ def test_the_command_in_a_refusal_settles_it(video, text, expected):
         ("start,phase,took/0,A,10 seconds/20,B,1 minute", "not clear what 'took' holds"),
         ("time,phase,Art/0,A,auf/9,A,zu/20,B,auf/50,B,zu", "line 3: the rows seem to start and"),
         ("time,event/0,A start/9,A end/20,B start/50,B end", "line 3: 'A end' seems to end"),
+        ("video,start,phase/case1,0,A/#REF!,0,B", "line 3: #REF! is no video"),
+        ("start,phase,patient/0,A,#WERT!/20,B,#WERT!", "line 2: #WERT! is no patient"),
+        ("start,phase/0,A/9,#¿NOMBRE?/20,#¿NOMBRE?", "line 3: #¿NOMBRE. is no label"),
         ("0,20,A/start,end,phase/20,60,B", "line 1: it looks like a row of labels"),
         ("phase,start,end/# 1 A,0,20/B,20,60", "line 2: it looks like a row of labels"),
         ("start,end,phase,train,test/0,20,A,1,0/20,60,B,1,0", "'1' is no subset"),
@@ -164,6 +167,11 @@ def test_a_doubtful_file_is_refused(video, text, message):
     table(text)
     with pytest.raises(UserError, match=message):
         names()
+
+
+def test_a_formulas_error_in_a_cell_that_is_not_used_does_no_harm():
+    table("start,end,phase,notes/0,1,A,#REF!/1,2,#unsure?,x")
+    assert names() == ["A", "#unsure?"]
 
 
 def test_no_column_is_dropped_for_one_word_of_its_title():

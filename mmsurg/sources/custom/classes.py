@@ -12,7 +12,7 @@ from rapidfuzz.distance import OSA
 from mmsurg.errors import UserError
 from mmsurg.sources.custom.class_lists import ClassList, read_class_list
 from mmsurg.sources.formats.column_titles import phase_name, read_title
-from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, is_formula_error, label_key
+from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
 from mmsurg.sources.formats.presence import PresenceRows
 from mmsurg.sources.formats.tables import is_number
 
@@ -50,8 +50,6 @@ def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
         spellings.update(names)
         used = {label_key(name): name for name in names if name.lower() not in NO_LABEL}
         for key, name in used.items():
-            if is_formula_error(name):
-                raise rows.fault(rows.first_row_of(name), f"{name} is no label. Correct the cell.")
             videos.setdefault(key, set()).add(index)
             first_use.setdefault(key, (name, rows))
 

@@ -30,6 +30,7 @@ def read_exported(export: Export, options: ReadOptions) -> LabelTable:
         starts, ends = np.array([(span.start, span.end) for span in spans], float).T
         tracks = {
             name: Track.of(
+                table,
                 [span.label if span.track == name else "" for span in spans],
                 name,
                 may_overlap=name in TOOL_WORDS or options.role_of(name) == "presence",

@@ -127,11 +127,6 @@ def is_blank(cell: str) -> bool:
     return not text.strip(_DASHES) or (text in NO_LABEL and not is_number(text))
 
 
-def is_formula_error(cell: str) -> bool:
-    """Such as #REF! or #NAME?, in any language."""
-    return cell.startswith("#") and cell.endswith(("!", "?"))
-
-
 def label_key(name: str) -> str:
     """As `name_key`, and 3.0 is 3."""
     if whole := re.fullmatch(r"(?:(-)|\+)?0*(\d+)(\.0*)?", name.strip()):

@@ -60,7 +60,7 @@ def read_label_table(table: Table, sheet_name: str = "") -> LabelTable:
     names, videos = videos_of(table, columns)
     if has_phase_columns(table, columns, videos):
         rows, times, row_videos = read_phase_columns(table, columns, videos)
-        tracks = {DEFAULT_TRACK: Track.of(rows.columns[0], "", may_overlap=False)}
+        tracks = {DEFAULT_TRACK: Track.of(rows, rows.columns[0], "", may_overlap=False)}
     else:
         name_the_rest(table, columns, videos)
         rows, times, row_videos = table, read_row_times(table, columns, videos), videos
@@ -119,9 +119,10 @@ def videos_of(table: Table, columns: Sequence[Column]) -> tuple[list[str], np.nd
         raise table.fault(0, "the row names no video. Fill it in.")
     firsts: dict[str, tuple[int, str]] = {}
     videos, key = [], ""
-    for cell in cells:
-        key = keys[cell] or key
-        videos.append(firsts.setdefault(key, (len(firsts), cell.strip()))[0])
+    for row, cell in enumerate(cells):
+        if (key := keys[cell] or key) not in firsts:
+            firsts[key] = len(firsts), table.value(cells, row, "video")
+        videos.append(firsts[key][0])
     return [name for _, name in firsts.values()], np.array(videos)
 
 
@@ -138,14 +139,16 @@ def facts_of(
         cells, is_patient = table.columns[column.index], column.role == "patient"
         column.reading = "is the patient" if is_patient else "is the subset"
         facts = found.patients if is_patient else found.subsets
+        what = "patient" if is_patient else "subset"
         for name, own in zip(names, rows_by_video(videos), strict=True):
             rows = {cells[row]: row for row in own[::-1].tolist()}
             values = {
-                patient_key(cell) if is_patient else _subset(table, column, row)
-                for cell, row in rows.items()
+                patient_key(table.value(cells, row, what))
+                if is_patient
+                else _subset(table, column, row)
+                for row in rows.values()
             } - {""}
             if len(values) > 1 or (is_patient and not values):
-                what = "patient" if is_patient else "subset"
                 raise table.fault(
                     own[0], f"{name or 'the video'} needs one {what}. Correct that column."
                 )

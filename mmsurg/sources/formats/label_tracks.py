@@ -58,11 +58,12 @@ class Track:
         return self._is_filled[codes]
 
     @classmethod
-    def of(cls, cells: Sequence[str], reference: str, may_overlap: bool) -> Track:
+    def of(cls, table: Table, cells: Sequence[str], reference: str, may_overlap: bool) -> Track:
         code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
+        firsts = np.unique(codes, return_index=True)[1].tolist()
         # mmsurg puts a quote before text that a spreadsheet would run as a formula.
-        names = [re.sub(r"^'(?=[-=+@])", "", cell.strip()) for cell in code_of]
+        names = [re.sub(r"^'(?=[-=+@])", "", table.value(cells, row, "label")) for row in firsts]
         names = ["-" if name and is_blank(name) else name for name in names]
         return cls(names, codes, reference, may_overlap)
 
@@ -100,7 +101,7 @@ def read_tracks(table: Table, columns: list[Column], has_ends: bool) -> dict[str
         best.reading = f"is the track {name}" if len(named) > 1 or flags else "is the label"
         best.reading += ", and its rows may overlap" if may_overlap else ""
         cells = table.columns[best.index]
-        tracks[name] = Track.of(cells, table.reference(best.index), may_overlap)
+        tracks[name] = Track.of(table, cells, table.reference(best.index), may_overlap)
     if flags:
         if (name := default or TOOL_TRACK) in tracks:
             raise table.fault(0, f"the {name}s are both named and in columns of 0 and 1. Keep one.")

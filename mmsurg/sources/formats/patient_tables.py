@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmsurg.errors import UserError, listing
 from mmsurg.sources.formats.column_titles import best_columns, read_title
-from mmsurg.sources.formats.label_rows import NO_LABEL, is_formula_error, label_key
+from mmsurg.sources.formats.label_rows import NO_LABEL, label_key
 from mmsurg.sources.formats.tables import Table, name_key, read_sheets, read_tables
 
 SUBJECT_KEYS = ("subject", "subjectid")
@@ -19,7 +19,7 @@ def patient_key(cell: str) -> str:
     text = "".join(unicodedata.normalize("NFKC", cell).lower().split())
     if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
         text = text.replace(",", "")
-    return "" if text in NO_LABEL or is_formula_error(text) else label_key(text)
+    return "" if text in NO_LABEL else label_key(text)
 
 
 def is_patient_header(cells: Sequence[str]) -> bool:
@@ -76,6 +76,7 @@ def patient_columns(table: Table) -> tuple[int, int]:
 def patient_rows(table: Table) -> Iterator[tuple[int, str, str]]:
     """Each row that has both: its index, its video as typed, and its `patient_key`."""
     videos, patients = (table.columns[column] for column in patient_columns(table))
-    for row, (video, patient) in enumerate(zip(videos, map(patient_key, patients), strict=True)):
-        if video.strip() and patient:
-            yield row, video.strip(), patient
+    for row in range(len(videos)):
+        video = table.value(videos, row, "video")
+        if video and (patient := patient_key(table.value(patients, row, f"patient for {video}"))):
+            yield row, video, patient

@@ -57,6 +57,14 @@ class Table:
         """A fault that ends in the command which settles it."""
         return self.fault(row, f"{text}\n  {self.options.command(self.file, columns, unit)}")
 
+    def value(self, cells: Sequence[str], row: int, meaning: str) -> str:
+        """The text of a cell that is used. A formula's error, such as #REF!, is refused."""
+        cell = cells[row].strip()
+        # Their names differ by language, but not their form.
+        if cell.startswith("#") and cell.endswith(("!", "?")) and cell.isupper():
+            raise self.fault(row, f"{cell} is no {meaning}. Correct the cell.")
+        return cell
+
     def cells(self) -> set[str]:
         return {cell.strip() for column in self.columns for cell in {*column}} - {""}
 
