@@ -57,6 +57,13 @@ def test_a_track_of_any_name_reads_back(title):
     assert names(track=title.lower().replace(" ", "_")) == ["-2", "-2", "40"]
 
 
+def test_a_label_that_seems_to_end_a_phase_is_a_class_only_if_the_user_says_so(capsys):
+    assert convert(table("start,event/0,Clamp start/9,Clamp end/20,-", "a.csv")) == 1
+    assert main(shlex.split(capsys.readouterr().err.splitlines()[-1])[1:]) == 0
+    Path("out/a.csv").replace("root/a.csv")
+    assert names("a")[:20] == ["Clamp start"] * 9 + ["Clamp end"] * 11
+
+
 def test_nothing_is_overwritten_or_half_written(capsys):
     first, second = table("0,1,A", "a.csv"), table("0,1,B", "b.csv")
     assert convert(second) == convert(second) == 0

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from rapidfuzz.distance import OSA
 
 from mmsurg.errors import UserError
 from mmsurg.sources.custom.class_lists import ClassList, read_class_list
-from mmsurg.sources.formats.column_titles import phase_name, read_title
 from mmsurg.sources.formats.label_rows import NO_LABEL, LabelRows, label_key
 from mmsurg.sources.formats.presence import PresenceRows
 from mmsurg.sources.formats.tables import is_number
@@ -65,7 +64,6 @@ def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
                 f'if {last!r} closes the operation, write "-" for it. If it is a class, list all '
                 f"classes in {listed}, one on each line.",
             )
-    _refuse_stop_rows(first_use.values(), listed)
     # With no list to check against, a typing mistake would become a class.
     for pair in combinations(first_use, 2):
         common, rare = sorted(pair, key=lambda key: len(videos[key]), reverse=True)
@@ -84,20 +82,6 @@ def _used_in(files: Sequence[LabelRows], listed: Path) -> list[str]:
     usual_last = sorted(sorted(spellings, reverse=True), key=spellings.__getitem__)
     usual = {label_key(name): name for name in usual_last}
     return [key if is_number(key) else usual[key] for key in sorted(first_use, key=natural)]
-
-
-def _refuse_stop_rows(uses: Iterable[tuple[str, LabelRows]], listed: Path) -> None:
-    """In a log of "Access start" and "Access end", the second is no class."""
-    started = set()
-    for name, rows in sorted(uses, key=lambda use: read_title(use[0]).bound != "start"):
-        if (bound := read_title(name).bound) == "start":
-            started.add(label_key(phase_name(name)))
-        elif bound == "end" and rows.lone_column and label_key(phase_name(name)) in started:
-            raise rows.fault(
-                rows.first_row_of(name),
-                f"{name!r} seems to end a phase. Put both of its times in one row, under start and "
-                f"end. If it is a class, list all classes in {listed}, one on each line.",
-            )
 
 
 def _go_together(rare: set[int], common: set[int]) -> bool:

@@ -17,7 +17,7 @@ from mmsurg.sources.formats.column_roles import (
     values_of,
     with_role,
 )
-from mmsurg.sources.formats.column_titles import TOOL_WORDS, read_title
+from mmsurg.sources.formats.column_titles import TOOL_WORDS, phase_name, read_title
 from mmsurg.sources.formats.label_rows import LabelRows, is_blank, label_key
 from mmsurg.sources.formats.presence import from_columns, from_overlapping
 from mmsurg.sources.formats.row_times import RowTimes
@@ -182,16 +182,26 @@ def _require_no_doubtful_blank(table: Table, tracks: dict[str, Track], own: np.n
 
 
 def _require_no_stop_rows(table: Table, tracks: dict[str, Track], own: np.ndarray) -> None:
-    """Where one column takes turns between two words and the label comes twice, rows are pairs."""
+    """A log with a row for each start and another for each stop would label the pauses too."""
+    advice = "Put both times in one row, under start and end."
+    # One column takes turns between two words, and the label comes twice.
     pairs = [track.codes[own[: len(own) // 2 * 2]].reshape(-1, 2) for track in tracks.values()]
     takes_turns = any((codes == codes[:1]).all() and np.diff(codes).all() for codes in pairs)
     comes_twice = any((codes != codes[:1]).any() and not np.diff(codes).any() for codes in pairs)
     if takes_turns and comes_twice:
-        raise table.fault(
-            own[1],
-            "the rows seem to start and stop each label in turn. Put both times in one row, "
-            "under start and end.",
-        )
+        raise table.fault(own[1], f"the rows seem to start and stop each label in turn. {advice}")
+    # Or the label has that word: "Access start", "Access end".
+    for track in tracks.values():
+        if table.options.role_of(track.reference):
+            continue
+        started = set()
+        for row in own:
+            name = track.names[track.codes[row]]
+            if (bound := read_title(name).bound) == "start":
+                started.add(label_key(phase_name(name)))
+            elif bound == "end" and label_key(phase_name(name)) in started:
+                text = f"{name!r} seems to end a phase. {advice} If it is a class, run:"
+                raise table.unclear(row, text, [("label", track.reference)])
 
 
 def _track_rows(rows: LabelRows, track: Track, has_ends: bool) -> LabelRows:
