@@ -8,18 +8,15 @@ from pathlib import Path
 from mmsurg.errors import UserError, listing
 from mmsurg.files import atomic_path
 from mmsurg.sources.alignment import in_seconds
+from mmsurg.sources.custom.folder import goes_with_labels, is_other_file
 from mmsurg.sources.formats.exports import EXPORT_SUFFIXES, read_export
 from mmsurg.sources.formats.label_files import Sheet, read_labels, video_key, video_name
 from mmsurg.sources.formats.label_tracks import DEFAULT_TRACK
 from mmsurg.sources.formats.label_writer import csv_text, label_text
 from mmsurg.sources.formats.patient_tables import patient_rows
 from mmsurg.sources.formats.read_options import ReadOptions, title_key
-from mmsurg.sources.formats.tables import TABLE_SUFFIXES, name_key
+from mmsurg.sources.formats.tables import TABLE_SUFFIXES
 from mmsurg.sources.layout import file_key, visible
-
-# In a folder of label files, these hold none. The output needs the first kind too.
-_COMPANIONS = ("patients", "classes", "split", "splits")
-_OTHER_FILES = ("splitorder", "readme", "license")
 
 
 @dataclass
@@ -59,7 +56,7 @@ def convert(
     done, outputs, titles = Conversion(), _Outputs(out), set[str]()
     files = [found for given in paths for found in _files_in(given, Path(), options, done)]
     for path, folder in files:
-        if path not in paths and name_key(path.stem) in _COMPANIONS and path.is_file():
+        if path not in paths and goes_with_labels(path) and path.is_file():
             done.readings[path] = ["It holds no labels, and is copied."]
             outputs.add(folder / path.name, path.read_bytes(), path)
             continue
@@ -86,13 +83,11 @@ def _files_in(
         return
     for entry in visible(path):
         is_known = entry.suffix.lower() in (*TABLE_SUFFIXES, *EXPORT_SUFFIXES, "")
-        is_output = entry.resolve() == options.out.resolve()
-        is_other = name_key(entry.stem) in _OTHER_FILES or is_output
-        if is_other or (entry.is_dir() and (folder.name or name_key(entry.name) in _COMPANIONS)):
+        if is_other_file(entry) or entry.resolve() == options.out.resolve():
             done.skipped.append(entry)
-        elif entry.is_dir():
+        elif entry.is_dir() and not folder.name and not goes_with_labels(entry):
             yield from _files_in(entry, Path(entry.name), options, done)
-        elif is_known:
+        elif is_known and not entry.is_dir():
             yield entry, folder
         else:
             done.skipped.append(entry)

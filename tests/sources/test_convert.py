@@ -114,6 +114,14 @@ def test_the_patients_of_a_folder_go_with_its_labels():
     assert written("patients_in_labels.csv")[1:] == [["a", "7"], ["b", "7"]]
 
 
+def test_a_folders_other_files_are_known_by_the_same_names_as_in_a_dataset():
+    table("0,1,A", "labels/a.csv")
+    for name in ("class_names.txt", "README.txt", "CHANGELOG.txt", "split_order.json"):
+        put(f"labels/{name}", "B\nA\n")
+    assert convert("root/labels") == 0
+    assert {file.name for file in Path("out").iterdir()} == {"a.csv", "class_names.txt"}
+
+
 def test_every_real_file_converts_with_its_own_values(real_data):
     folder = real_data / "label_formats"
     for number, file in enumerate(sorted(folder.rglob("*"))):

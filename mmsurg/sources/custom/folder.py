@@ -23,10 +23,11 @@ _SKIPPED_FOLDERS = ("unused", "features", "predictions", "results", "work_dirs")
 # Documents, pictures, code, arrays, and what ELAN and file managers leave, but not patients.docx.
 _NO_LABELS = re.compile(
     r"(?!(patients?|splits?)\.(?!py|sh))"
-    r"((readme|licen[cs]e|copying|notice|citation|changelog)\b.*|makefile|requirements\.txt"
+    r"((read[ _-]?me|licen[cs]e|copying|notice|citation|changelog)\b.*|makefile|requirements\.txt"
     r"|.*\.(md|rst|pdf|docx?|pptx?|html|png|jpe?g|gif|svg|wav|py|pyc|sh|ipynb|toml|log|zip|npy|npz"
     r"|pth?|onnx|pfsx|eaf\.\d+|bak)|thumbs\.db|desktop\.ini)"
 )
+_OWN_FILES = (ORDER_FILE, "phantom.json")
 _CLASSES = re.compile(r"class(es|_?names|_?list)|mapping")
 _PATIENTS = re.compile(r"patients?")
 _MAYBE_PATIENTS = re.compile(r"\D*(patient|paciente|pazient)\D*")
@@ -99,6 +100,16 @@ def sort_files(root: Path, base: Path, is_video: Callable[[str], bool]) -> Folde
     return folder
 
 
+def goes_with_labels(path: Path) -> bool:
+    """Whether the name alone shows that it holds classes, patients or a split."""
+    return any(re.fullmatch(name, path.stem.lower()) for name in (_CLASSES, _PATIENTS, "splits?"))
+
+
+def is_other_file(path: Path) -> bool:
+    """Whether the name alone shows that it is a document, or a record that mmsurg keeps."""
+    return path.name in _OWN_FILES or _NO_LABELS.fullmatch(path.name.lower()) is not None
+
+
 def _entries(base: Path, inner: list[Path]) -> Iterator[tuple[Path, str | None, bool]]:
     """Each path, the track that its folder names, and whether label files belong there."""
     for entry in visible(base):
@@ -154,7 +165,7 @@ def _kind(path: Path, is_among_labels: bool, is_video: Callable[[str], bool]) ->
 def _is_written_by_mmsurg(path: Path) -> bool:
     if path.name == "split.json" and (phantom := path.with_name("phantom.json")).is_file():
         return read_json(phantom).get("split") in (None, read_json(path))
-    return path.name in (ORDER_FILE, "phantom.json")
+    return path.name in _OWN_FILES
 
 
 def _has_labels(path: Path, *, timed: bool) -> bool:
