@@ -2,6 +2,7 @@
 of `typing`, which Python 3.15 has changed.
 """
 
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 from unittest import mock
@@ -9,6 +10,7 @@ from unittest import mock
 import torch
 
 
+@cache
 def import_gatv2() -> type[torch.nn.Module]:
     """`GATv2Conv`. The import is slow, so only a model that has a graph asks for it."""
     # Only two classes for pooling are scripted, and they work as plain ones.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmsurg.errors import UserError
-from mmsurg.files import read_json
+from mmsurg.files import cached_while_unchanged, read_json
 from mmsurg.sources.formats.column_titles import best_columns, read_title
 from mmsurg.sources.formats.patient_tables import has_times
 from mmsurg.sources.formats.tables import TABLE_SUFFIXES, Table, read_table, read_text
@@ -49,7 +49,7 @@ def is_split_file(file: Path) -> bool:
     """Whether a file of any name puts videos in subsets, and has no times."""
     try:
         if file.suffix.lower() in TABLE_SUFFIXES:
-            return is_split_table(read_table(file, _is_header))
+            return is_split_table(_read_table(file))
         listed = read_json(file) if file.suffix.lower() == ".json" else None
     except UserError:
         return False
@@ -66,13 +66,13 @@ def is_split_table(table: Table) -> bool:
 
 def read_split_file(file: Path) -> Any:
     """The ids by subset. A table has rows of a video and its subset, or a column for each."""
-    return split_of_table(read_table(file, _is_header)) if _is_table(file) else read_json(file)
+    return split_of_table(_read_table(file)) if _is_table(file) else read_json(file)
 
 
 def unknown_split_cells(file: Path) -> Iterator[tuple[str, str, str]]:
     """The title, the video and the value of each cell in a split's columns of unknown meaning."""
     if _is_table(file) and not subset_list_name(file):
-        table = read_table(file, _is_header)
+        table = _read_table(file)
         for videos in best_columns(table.header, "video")[:1]:
             for column, count in enumerate(_subset_counts(table)):
                 if not count and read_title(table.header[column]).role in ("", "number"):
@@ -80,8 +80,14 @@ def unknown_split_cells(file: Path) -> Iterator[tuple[str, str, str]]:
                     yield from ((table.header[column], *row) for row in rows)
 
 
+@cached_while_unchanged
+def _read_table(file: Path) -> Table:
+    return read_table(file, _is_header)
+
+
 def _is_table(file: Path) -> bool:
-    is_json = file.read_bytes().lstrip(b"\xef\xbb\xbf \r\n\t")[:1] == b"{"
+    with file.open("rb") as opened:
+        is_json = opened.read(1024).lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"{")
     return file.suffix.lower() in TABLE_SUFFIXES and not is_json
 
 
