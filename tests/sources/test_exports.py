@@ -75,6 +75,11 @@ SAMPLES = {
     "# CSV_HEADER = metadata_id,file_list,temporal_segment_start,temporal_segment_end,metadata\n"
     '"1_a","[""op1.mp4""]",2,20,"{""TEMPORAL-SEGMENTS"":""Access""}"\n'
     '"1_b","[""op1.mp4""]",40,58,"{""TEMPORAL-SEGMENTS"":""Closure""}"\n',
+    "via_reordered.csv": "metadata,temporal_segment_end,# CSV_HEADER = metadata_id,"
+    "temporal_segment_start,file_list\n"
+    '"{""TEMPORAL-SEGMENTS"":""Access""}",20,1_a,2,"[""op1.mp4""]"\n'
+    ",,# A comment,,\n"
+    '"{""TEMPORAL-SEGMENTS"":""Closure""}",58,1_b,40,"[""op1.mp4""]"\n',
     "via.csv": f"# ATTRIBUTE = {json.dumps(VIA_ATTRIBUTES)}\n"
     "# CSV_HEADER = metadata_id,file_list,flags,temporal_coordinates,spatial_coordinates,metadata\n"
     '"a","[""op1.mp4""]",0,"[2,20]","[]","{""1"":""0""}"\n'

@@ -22,8 +22,9 @@ def read_via(file: OpenedFile) -> Export | None:
         return None
     rows = file.sheets("metadata_id")[""]
     for at, (_, row) in enumerate(rows):
-        header = re.findall(r"\w+", " ".join(row).lower().rpartition("=")[2])
-        if header[:2] == ["metadata_id", "file_list"]:
+        # The comment that holds the titles starts in the cell of metadata_id, wherever that is.
+        header = re.findall(r"\w+", " ".join(cell.lower().rpartition("=")[2] for cell in row))
+        if {"metadata_id", "file_list"} <= {*header}:
             _read_rows(export, header, rows[at + 1 :], file.text)
             return export.finished()
     return None
@@ -42,11 +43,11 @@ def _read_project(export: Export, project: dict[str, Any]) -> None:
 
 
 def _read_rows(export: Export, header: list[str], rows: Rows, text: str) -> None:
-    line, listed = 1, re.search(r"^# ATTRIBUTES? = (\{.*\})", text, re.M)
+    line, listed = 1, re.search(r"# ATTRIBUTES? = (\{.*\})", text)
     try:
         attributes = json.loads(listed[1]) if listed else {}
         for line, row in rows:
-            if row[0].startswith("#"):
+            if "".join(row).startswith("#"):
                 continue
             if any(row[len(header) :]):
                 raise export.fault(line, _ADVICE)
