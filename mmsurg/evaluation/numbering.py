@@ -19,7 +19,13 @@ _MOST_FPS = 60
 
 @dataclass(frozen=True)
 class Numbered:
-    """A file's rows, whose numbers start at `first` with the video and grow by `rate` a second."""
+    """A file's rows, and how their numbers turn into seconds.
+
+    Args:
+        rows: One track of the file.
+        rate: How much the numbers grow in a second.
+        first: The number at the start of the video.
+    """
 
     rows: LabelRows
     rate: float
@@ -49,7 +55,13 @@ class Numbered:
 
 @dataclass(frozen=True)
 class Pair:
-    """One video's labels and predictions, and its pictures if they are at hand."""
+    """One video's labels and predictions.
+
+    Args:
+        truth: The labels.
+        predicted: The predictions.
+        recording: The video's pictures, if they are at hand.
+    """
 
     truth: Numbered
     predicted: Numbered
@@ -80,7 +92,11 @@ class Pair:
 
 
 class Notes:
-    """What was inferred from the files, said once for all the videos that it holds for."""
+    """What was inferred from the files, said once for all the videos that it holds for.
+
+    Args:
+        videos: How many videos are scored. A note that holds for all of them names none.
+    """
 
     def __init__(self, videos: int) -> None:
         self._count, self._videos = videos, dict[str, list[str]]()

@@ -24,8 +24,10 @@ _OTHER_SUFFIXES = {
 class Inputs:
     """Each entry of an input folder is a recording, a part of one, or in one of the other lists.
 
-    `too_deep` has the folders whose recordings were not taken. `others` has, for each folder, the
-    entries that hold no recording.
+    Args:
+        recordings: The files and folders to predict, each of them one recording.
+        too_deep: The entries that hold recordings which were not taken.
+        others: For each folder, the entries that hold no recording.
     """
 
     recordings: list[Path] = field(default_factory=list)

@@ -23,9 +23,14 @@ Forgiven = Sequence[tuple[Sequence[int], Sequence[int]]]
 
 @dataclass(frozen=True)
 class Timeline:
-    """One video's true and predicted class ids at its scored moments, `rate` of them a second.
+    """One video's true and predicted classes at its scored moments.
 
     `phase_scores` also takes lists and tensors, and the shapes [moments, 1] and [1, moments].
+
+    Args:
+        truth: The true class ids, int [moments], with -1 for none.
+        prediction: The predicted ones, in the same form.
+        rate: How many moments make a second.
     """
 
     truth: np.ndarray

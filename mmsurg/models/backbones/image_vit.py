@@ -112,7 +112,16 @@ class SalientImageViT(TimmImageEncoder):
 
 
 class TokenAdapter(nn.Module):
-    """One trained layer on each token (B, T, H, W, D), with a bias for each time step."""
+    """One trained layer on each token, with a bias for each time step.
+
+    Args:
+        in_channels: The width of the ViT's tokens, D.
+        out_channels: The width of the adapted tokens, C.
+        num_frames: The time steps of a clip, T.
+
+    Shape:
+        Input: (B, T, H, W, D). Output: (B, T, H, W, C).
+    """
 
     def __init__(self, in_channels: int, out_channels: int, num_frames: int) -> None:
         super().__init__()

@@ -23,7 +23,11 @@ Encoded = tuple[Tensor, ...]
 
 
 class TokenCache:
-    """Keeps the outputs for the frames that were used last, up to `max_bytes`."""
+    """Keeps the outputs for the frames that were used last.
+
+    Args:
+        max_bytes: The most that the kept tensors may take together.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self._kept = LRUCache[tuple[str, bytes], Encoded](max_bytes, _size)

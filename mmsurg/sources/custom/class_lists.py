@@ -17,7 +17,13 @@ _TITLES = re.compile(r"((class|label|phase|step|name|meaning|id|index|no|number)
 
 @dataclass(frozen=True)
 class ClassList:
-    """`names` are in order. `ids` has each one's number, if the list gives them."""
+    """One track's classes.
+
+    Args:
+        file: Where they are listed, or where a list would go.
+        names: The classes, in order.
+        ids: The name for each id, if the list numbers them.
+    """
 
     file: Path
     names: list[str]

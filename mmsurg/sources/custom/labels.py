@@ -24,7 +24,11 @@ from mmsurg.sources.formats.presence import PresenceRows
 
 
 class Labels:
-    """Reads each file and each video's rows once."""
+    """The videos, tracks and classes of a dataset. Each file and video's rows are read once.
+
+    Args:
+        folder: The dataset's files by kind.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder

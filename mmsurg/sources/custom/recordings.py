@@ -17,6 +17,9 @@ class Names:
     """Finds a video's name in any letter case, and a bare number as 7, 07 or case_7.
 
     Excel and --cfg-options turn 07 into 7. A number that fits several names finds none.
+
+    Args:
+        names: Those to search, as they are spelled.
     """
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -35,7 +38,11 @@ class Names:
 
 
 class PictureFolder:
-    """A folder of videos, and of folders that each hold one video's parts or images."""
+    """A folder of videos, and of folders that each hold one video's parts or images.
+
+    Args:
+        path: The folder. If it does not exist, it counts as empty.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,7 +66,11 @@ class PictureFolder:
 
 
 class Recordings:
-    """The pictures in videos/ and frames/ or, without videos/, beside the label files."""
+    """The pictures in videos/ and frames/ or, without videos/, beside the label files.
+
+    Args:
+        base: The dataset's folder, which holds those two.
+    """
 
     def __init__(self, base: Path) -> None:
         self._base = base

@@ -35,12 +35,9 @@ _SHEET_NAMES = {"labels", "phases", "steps", "annotations", "predictions", "trai
 class Sheet(LabelTable):
     """What a file says of each video, by its name there. "" is the video that names the file.
 
+    It has these fields besides those of `LabelTable`.
+
     Args:
-        videos: Each video's tracks, or what is wrong with its rows.
-        patients: From a column of patients, if there is one.
-        subsets: "train", "val", "test" or "excluded", from a split column, if there is one.
-        readings: Sentences that say how each sheet and column was read.
-        titles: All that `--column` can name in the file.
         patient_tables: A workbook's sheets that list patients and hold no labels.
         names: The name in `videos` of each `video_key`.
         classes: The classes of each track in order, if the file lists them.

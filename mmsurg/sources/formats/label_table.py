@@ -34,7 +34,15 @@ from mmsurg.sources.layout import file_key
 
 @dataclass
 class LabelTable:
-    """By the video's name in the table, which is "" if it names none. See `label_files.Sheet`."""
+    """What a table says of each video, by its name there, which is "" if it names none.
+
+    Args:
+        videos: Each video's tracks, or what is wrong with its rows.
+        patients: From a column of patients or a caption, if there is one.
+        subsets: "train", "val", "test" or "excluded", from a split column or a caption.
+        readings: Sentences that say how each sheet and column was read.
+        titles: All that `--column` can name.
+    """
 
     videos: dict[str, Tracks | UserError] = field(default_factory=dict)
     patients: dict[str, str] = field(default_factory=dict)

@@ -27,7 +27,17 @@ _MOST_FPS = 60
 
 @dataclass
 class RowTimes:
-    """As in `LabelRows`, for each row of a table. A time that is not given is NaN."""
+    """When each row of a table starts and ends.
+
+    Args:
+        form: "spans", "points" or "list", as in `LabelRows`.
+        in_frames: Whether the times are frame numbers, and not seconds.
+        starts: float [rows], NaN where none is given.
+        ends: In the same form.
+        has_ends: Whether the table gives ends or durations.
+        open_unit: Set while the video may still show the times to be in another unit.
+        lone_column: How `--column` names the column of starts, in a table that has no ends.
+    """
 
     form: str
     in_frames: bool

@@ -16,6 +16,13 @@ _HEAD_CHARACTERS = 20_000
 
 
 class OpenedFile:
+    """A file that each annotation tool's reader looks at in turn, sharing what is parsed.
+
+    Args:
+        path: The file.
+        fps: The rate at which it counts frames, if the user gave one.
+    """
+
     def __init__(self, path: Path, fps: float | None) -> None:
         self.path, self.fps, self.suffix = path, fps, path.suffix.lower()
 

@@ -14,9 +14,15 @@ from mmsurg.sources.formats.time_columns import clock_seconds
 
 
 class Span(NamedTuple):
-    """`label` holds for start <= t < end, in seconds. `video` is "" if the file names none.
+    """One labelled stretch of time. Spans of one track may overlap, as tools do.
 
-    Spans of one track may overlap, as tools do. In JSON, `line` is the entry's number.
+    Args:
+        video: The video's name, or "" if the file names none.
+        track: The track's name, in lower case.
+        label: The class, which holds for start <= t < end.
+        start: In seconds.
+        end: In seconds.
+        line: Its line in the file or, in JSON, the entry's number.
     """
 
     video: str
