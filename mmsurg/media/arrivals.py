@@ -17,7 +17,13 @@ _PACKET_OVERHEAD_BYTES = 1000
 
 
 class Tail:
-    """A file or pipe for FFmpeg to read, which ends once `patience` seconds bring no data."""
+    """A file or pipe for FFmpeg to read, which ends once no more data comes.
+
+    Args:
+        descriptor: The open file or pipe.
+        patience: The seconds to wait for more data. A pipe gets at least 1.
+        stop: Once it is set, reading ends.
+    """
 
     def __init__(self, descriptor: int, patience: float, stop: Event) -> None:
         self.descriptor, self.stop, self._has_ended = descriptor, stop, False

@@ -31,7 +31,14 @@ _RECORD = re.compile(rf"{_PARTIAL}[0-9a-f]{{24}}\.(bytes|pixels|rgb|timeline|key
 class CacheEntry:
     """One recording's frames at one size, or its features from one encoder.
 
-    `source` is where the recording lies, and `opened_as` the path, perhaps a link, that led to it.
+    Args:
+        folder: Its folder in the cache.
+        holds: In words, such as "frames, 256 px" or "features".
+        source: Where the recording lies, if that is known.
+        opened_as: The path, perhaps a link, that led to the recording.
+        state: Whether it still fits the recording. No run reads one in `STALE` again.
+        size: In bytes.
+        last_used: In seconds since the epoch.
     """
 
     folder: Path
@@ -39,8 +46,8 @@ class CacheEntry:
     source: Path | None
     opened_as: Path | None
     state: State
-    size: int  # bytes
-    last_used: float  # seconds since the epoch
+    size: int
+    last_used: float
 
 
 def list_entries(root: Path) -> list[CacheEntry]:

@@ -20,6 +20,10 @@ class CacheOwner:
 
     `key` names its folders. It is the `recording_key` that the recording had when it was first
     cached, for as long as its place and its bytes stay: a `chmod` or `touch` starts no second copy.
+
+    Args:
+        source: The recording.
+        root: The cache's folder.
     """
 
     def __init__(self, source: Frames, root: Path) -> None:

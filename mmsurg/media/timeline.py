@@ -36,13 +36,29 @@ _LONGEST_GROUP = 600
 
 @dataclass(frozen=True)
 class Timeline:
-    """Times are in seconds from the first frame, which is at `first_tick` on the stream's clock."""
+    """When a video's frames are shown. Times are in seconds from the first frame.
+
+    Args:
+        timing: What gives each frame its time.
+        first_tick: The first frame's time on the stream's clock.
+        tick: That clock's step in seconds, as numerator and denominator.
+        rate: Frames a second.
+        size: As in 1920x1080.
+        is_even: Whether the header shows the frames to be evenly spaced.
+        last_frame: When the last frame appears.
+        duration: When it ends.
+        gaps: The start and end of each stretch that has no frame.
+        restarts: When the file's timestamps start again.
+        stream_notes: Sentences for the user about its streams and its start.
+        end_note: One about frames that are missing just before the end, or "".
+        same_as_in_0_3: Whether version 0.3 read the same pictures, so that its caches still serve.
+    """
 
     timing: Timing
     first_tick: float
-    tick: list[int]  # seconds, as numerator and denominator
+    tick: list[int]
     rate: float
-    size: str  # as in 1920x1080
+    size: str
     is_even: bool
     last_frame: float
     duration: float
