@@ -16,6 +16,7 @@ from mmsurg.distributed.ranks import on_main
 from mmsurg.dotted import flatten, is_under, lookup
 from mmsurg.errors import UserError, listing
 from mmsurg.files import file_digest
+from mmsurg.media import Shrink
 from mmsurg.models.parts import plain_settings, with_defaults
 from mmsurg.models.surgfutr.published import use_published_state
 from mmsurg.models.weights import load_exactly, local_copy, read_weight_file
@@ -23,7 +24,7 @@ from mmsurg.sources.formats.label_rows import label_key
 from mmsurg.tasks.base import CONSTANT
 from mmsurg.tasks.state_change import PRIORS, StateChangeTask
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # These shape training and not predictions, so a config may differ from a checkpoint in them.
 _TRAINING_ONLY = {
     *("loss_weights", "drop_path_rate", "ema_momentum", "top_k", "distill_temperature"),
@@ -52,6 +53,11 @@ class Checkpoint:
         if self.record is None:
             raise UserError(f"{self.path} was not saved by mmsurg. Give a checkpoint that was.")
         return self.record
+
+    @property
+    def shrink(self) -> Shrink:
+        """How the model's frames were prepared in training."""
+        return Shrink.from_settings(self.require_record()["preprocessing"])
 
     def build_model(self) -> nn.Module:
         """The model in eval mode, from this file alone."""
@@ -109,6 +115,15 @@ class Checkpoint:
                 f"{self.path} was trained on {listing(self.record['sampling'])}, whose frames are "
                 f"spaced unlike those of {listing(dataset.picture_kinds)}. Give this run the same "
                 "pictures (data.prefer, data.videos)."
+            )
+
+    def require_crop(self, dataset: SurgeryDataset) -> None:
+        if not self.record or dataset.feature_folder or "features" in self.record["sampling"]:
+            return
+        if (cropped := self.shrink.crop_borders) != dataset.shrink.crop_borders:
+            raise UserError(
+                f"{self.path} was trained on frames {'without' if cropped else 'with'} their black "
+                f"borders. Use its own config, or add --cfg-options data.crop_borders={cropped}"
             )
 
     def require_task(self, task: Mapping[str, Any]) -> None:

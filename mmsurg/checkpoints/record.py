@@ -6,7 +6,6 @@ from typing import Any
 from mmsurg.checkpoints.checkpoint import FORMAT_VERSION, Checkpoint
 from mmsurg.checkpoints.features import describe_features
 from mmsurg.datasets import SurgeryDataset
-from mmsurg.media.shrink import SHRINK_METHOD
 from mmsurg.models.parts import plain_settings
 from mmsurg.version import __version__
 
@@ -32,8 +31,7 @@ def make_record(
         "model": plain_settings(model),
         "task": train.task.settings,
         "preprocessing": {
-            "size": train.size,
-            **SHRINK_METHOD,
+            **train.shrink.settings,
             **{key: normalisation.get(key) for key in ("mean", "std")},
         },
         "sampling": {

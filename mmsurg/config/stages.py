@@ -22,6 +22,8 @@ _LAUNCH_SETTINGS = (
     *("launcher", "env_cfg", "stages_dir", "log_level", "auto_scale_lr.enable", "data.cache"),
     *("optim_wrapper.dtype", "optim_wrapper.loss_scale", "default_hooks.checkpoint.minutes"),
 )
+# Weights mean something else under the other value of these.
+_MUST_AGREE = ("model.published_state", "data.crop_borders")
 # A stage on the same dataset must use the same videos, or it could train on the test set.
 _SAME_DATA = [
     f"{block}.{name}"
@@ -62,9 +64,7 @@ def stage_config(cfg: Config, name: str) -> Config:
     # Before a neck that is handed down replaces the one that says so.
     if has_published_state(result.get("model") or {}):
         result.model.published_state = True
-    _hand_down(
-        cfg, result, [*_LAUNCH_SETTINGS, "model.published_state", *stage.get("hand_down", ())]
-    )
+    _hand_down(cfg, result, [*_LAUNCH_SETTINGS, *_MUST_AGREE, *stage.get("hand_down", ())])
 
     dataset, root = options.get("data.name", lookup(result, "data.name")), lookup(cfg, "data.root")
     if dataset == lookup(cfg, "data.name"):

@@ -12,7 +12,7 @@ from mmengine.dist import is_main_process
 from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of
-from mmsurg.media import CachedFrames, Frames, fill_caches
+from mmsurg.media import CachedFrames, Frames, Shrink, fill_caches
 from mmsurg.sources import Source, Surgery, open_pictures
 from mmsurg.tasks import ClipSampler, ClipTask, Setting, frame_offsets
 from mmsurg.tasks.base import clip_task
@@ -60,6 +60,7 @@ class SurgicalClipDataset(SurgeryDataset):
         one_frame_a_second: bool = False,
         num_frames: int = 8,
         size: int = 224,
+        crop_borders: bool = False,
         future: bool = False,
         cache: str | Path | None = None,
         pipeline: Sequence[dict | Callable] = (),
@@ -67,7 +68,7 @@ class SurgicalClipDataset(SurgeryDataset):
         lazy_init: bool = False,
     ) -> None:
         self.read_subset(name, root, split, videos, cache, subset=subset, protocol=protocol)
-        self.num_frames, self.size, self.future = num_frames, size, future
+        self.num_frames, self.shrink, self.future = num_frames, Shrink(size, crop_borders), future
         self.one_frame_a_second = one_frame_a_second
         options = {"track": track, "protocol": protocol, "clip_sampler": clip_sampler}
         self.task = self.task_for(self.source, options)
@@ -82,7 +83,7 @@ class SurgicalClipDataset(SurgeryDataset):
             reach = np.unique(np.array(self.offsets(pictures.kind)) % 1)
             has_frame = np.all(pictures.has(np.arange(len(labelled))[:, None] + reach), axis=1)
             clips, lost = sampler(surgery.labels, has_frame, setting), (~has_frame & labelled).sum()
-            frames = CachedFrames(pictures, size, cache)
+            frames = CachedFrames(pictures, self.shrink, cache)
             self.videos[surgery.id] = VideoClips(surgery, frames, int(lost), *clips)
         if self.is_empty:
             raise UserError(

@@ -14,7 +14,15 @@ from mmsurg.datasets.feature_files import FeatureFile, find_feature_files
 from mmsurg.datasets.surgery_dataset import SurgeryDataset
 from mmsurg.errors import UserError, listing
 from mmsurg.files import digest_of, file_digest
-from mmsurg.media import CachedFeatures, CachedFrames, Encoder, Frames, fill_caches, fill_features
+from mmsurg.media import (
+    CachedFeatures,
+    CachedFrames,
+    Encoder,
+    Frames,
+    Shrink,
+    fill_caches,
+    fill_features,
+)
 from mmsurg.sources import Source, open_pictures
 from mmsurg.sources.pictures import require_same_length
 from mmsurg.tasks import SequenceTask, Setting
@@ -67,6 +75,7 @@ class SurgicalSequenceDataset(SurgeryDataset):
         videos: str | Path | None = None,
         prefer: str = "video",
         size: int = 224,
+        crop_borders: bool = False,
         cache: str | Path | None = None,
         features: str | Path | None = None,
         frames_per_sample: int | None = None,
@@ -83,7 +92,8 @@ class SurgicalSequenceDataset(SurgeryDataset):
             )
         self.read_subset(name, root, split, videos, cache, subset=subset, with_val=with_val)
         self.task = self.task_for(self.source, {"track": track, "task": task, "horizons": horizons})
-        self.size, self.frames_per_sample, self.videos = size, frames_per_sample, {}
+        self.shrink = Shrink(size, crop_borders)
+        self.frames_per_sample, self.videos = frames_per_sample, {}
         self.feature_folder = Path(features).expanduser() if features else None
         files = self._feature_files(self.feature_folder) if self.feature_folder else {}
         for video_id, surgery in self.surgeries.items():
@@ -91,7 +101,9 @@ class SurgicalSequenceDataset(SurgeryDataset):
             seconds, labelled = inputs.seconds(), is_labelled(surgery.track(track))
             used = is_labelled(self.task.targets(surgery.labels, seconds)["label"])
             lost = int(labelled[: seconds[-1] + 1].sum() - used.sum())
-            frames = CachedFrames(inputs, size, cache) if isinstance(inputs, Frames) else None
+            frames = (
+                CachedFrames(inputs, self.shrink, cache) if isinstance(inputs, Frames) else None
+            )
             steps = VideoSteps(inputs, seconds, used, lost, frames, files.get(video_id))
             self.videos[video_id] = steps
         if self.is_empty:

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from mmsurg.datasets.feature_files import FeatureFile, read_about
 from mmsurg.errors import UserError, listing
 from mmsurg.files import array_digest, digest_of, file_digest
-from mmsurg.media import Frames
+from mmsurg.media import Frames, Shrink
 from mmsurg.media.digests import bytes_digest
 from mmsurg.sources import SUBSETS, Source, open_source, read_surgeries, resolve_split
 from mmsurg.sources.check import describe_dataset
@@ -30,7 +30,7 @@ class SurgeryDataset(BaseDataset, ABC):
 
     # Whether a sample's frames are spaced differently in video and in 1 fps images.
     has_clips: ClassVar[bool] = False
-    size: int
+    shrink: Shrink
     task: Task
     videos: dict[str, Any]
     # The user's own features, if they take the place of the pictures.

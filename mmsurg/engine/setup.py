@@ -46,6 +46,8 @@ def open_for_model(cfg: Config, loop: str, trained: Checkpoint | None) -> Surger
     # A model goes on seeing frames spaced as in its training, though videos have turned up.
     from_images = sampling and "video" not in sampling and not settings.get("one_frame_a_second")
     dataset = open_dataset(cfg, loop, **({"prefer": "images"} if from_images else {}))
+    if trained:
+        trained.require_crop(dataset)
     spacings = [kind["offsets"] for kind in sampling.values()]
     if spacings and "images" in dataset.picture_kinds and dataset.offsets("images") not in spacings:
         warn("The model was trained on video, but some frames are 1 fps images.")
@@ -102,6 +104,7 @@ def load_stage(cfg: Config, model: nn.Module, name: str, stage: Checkpoint, data
         stage.require_classes(data["train"].task["classes"])
         stage.require_sampling(data["train"])
     stage.require_model(cfg.model, only=model.stage_settings)
+    stage.require_crop(data["train"])
     trained, record = stage.build_model(), stage.require_record()
     leave_out_seen(record, stage.path.name, data.values())
     # With data.one_frame_a_second, it saw even videos as images.

@@ -34,12 +34,14 @@ def summarise(cfg: Config, model: nn.Module, datasets: Datasets) -> str:
     shares = math.gcd(batch, processes) if divides_batches(model) else 1
     sharing = "; it does not divide, so processes repeat work" if shares < processes else ""
     mean, std = (lookup(cfg.model, f"data_preprocessor.{name}") for name in ("mean", "std"))
+    shrink = datasets["train"].shrink
+    crop = ", black borders cropped" if shrink.crop_borders else ""
     lines = [
         *datasets["train"].describe_source(),
         *(dataset.describe() for dataset in datasets.values()),
         f"model: {type(model).__name__}, {total:.3g} M parameters, of which {trained:.3g} M train",
         f"first weights: {listing(filter(None, origins)) or 'random'}",
-        f"frames: {datasets['train'].size} pixels, mean {mean}, std {std}",
+        f"frames: {shrink.size} pixels{crop}, mean {mean}, std {std}",
         f"device: {device}, {processes} process{'es' if processes > 1 else ''}",
         f"precision: {training_dtype(cfg.optim_wrapper)}",
         f"global batch: {batch}, {batch // shares} in each process{sharing}",

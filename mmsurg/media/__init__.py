@@ -8,6 +8,7 @@ from mmsurg.media.feature_cache import CachedFeatures, Encoder, fill_features
 from mmsurg.media.frames import Frames, Video
 from mmsurg.media.images import ImageFolder, has_images
 from mmsurg.media.joined import JoinedVideo, video_files
+from mmsurg.media.shrink import Shrink
 from mmsurg.media.video import VideoFile
 
 

@@ -1,4 +1,4 @@
-"""The frame cache: shrunken frames, keyed by recording, size and time.
+"""The frame cache: shrunken frames, keyed by recording, size, crop and time.
 
 Each pass over a recording adds one part: a `.bin` file of JPEGs and its `.npy` index. The index
 is written last, and neither is changed afterwards, so readers need no lock.
@@ -19,7 +19,7 @@ from mmsurg.media.cache_owner import CacheOwner
 from mmsurg.media.cache_root import cache_root
 from mmsurg.media.frames import MICROSECONDS, Frames, to_microseconds
 from mmsurg.media.sharing import private, require_space, share, write_in
-from mmsurg.media.shrink import decode_jpeg, shrink_to_jpeg, shrunken
+from mmsurg.media.shrink import Shrink, decode_jpeg
 
 FORMAT_VERSION = 2
 INDEX = np.dtype([(name, "<i8") for name in ("time", "number", "offset", "length", "crc")])
@@ -30,12 +30,13 @@ BYTES_PER_PIXEL = 0.6
 class CachedFrames:
     """The frames of one recording at one size. Other bytes or another place start a new folder."""
 
-    def __init__(self, source: Frames, size: int, root: str | Path | None = None) -> None:
-        self.source, self.size, self.root = source, size, cache_root(root)
+    def __init__(self, source: Frames, size: int | Shrink, root: str | Path | None = None) -> None:
+        self.source, self.root = source, cache_root(root)
+        self.shrink = size if isinstance(size, Shrink) else Shrink(size)
         self.owner = CacheOwner(source, self.root)
         # Format 1 has the same files, but release 0.3 misread some recordings.
-        self.name_of_0_3 = f"frames-v1-{size}-{self.owner.key}"
-        self.folder = self.root / f"frames-v{FORMAT_VERSION}-{size}-{self.owner.key}"
+        self.name_of_0_3 = f"frames-v1-{self.shrink.key}-{self.owner.key}"
+        self.folder = self.root / f"frames-v{FORMAT_VERSION}-{self.shrink.key}-{self.owner.key}"
         if self.owner.can_use(self.root / self.name_of_0_3) and not self.folder.exists():
             self.folder = self.root / self.name_of_0_3
         self.owner.use(self.folder)
@@ -66,7 +67,7 @@ class CachedFrames:
         """The pictures that `at` would give for the sorted times, without adding to the cache."""
         if not self.missing(times).size:
             return map(self._read_picture, self._rows(times).tolist())
-        return shrunken(self.source, times, self.size)
+        return self.shrink.scan(self.source, times)
 
     def numbers(self, times: ArrayLike) -> np.ndarray:
         """The source's frame number for each time."""
@@ -124,7 +125,7 @@ class CachedFrames:
         with atomic_path(part) as partial, open(partial, "wb", opener=private) as file:
             frames = self.source.scan(times)
             for time, (number, picture) in zip(to_microseconds(times), frames, strict=True):
-                data = shrink_to_jpeg(picture, self.size)
+                data = self.shrink.to_jpeg(picture)
                 rows.append((time, number, file.tell(), len(data), zlib.crc32(data)))
                 file.write(data)
         write_array(part.with_suffix(".npy"), np.array(rows, INDEX), private)
@@ -138,7 +139,7 @@ def fill_caches(jobs: Sequence[tuple[CachedFrames, np.ndarray]], *, quiet: bool 
     todo = [(cache, missing) for cache, times in jobs if (missing := cache.missing(times)).size]
     if not todo:
         return 0
-    needed = sum(len(times) * cache.size**2 * BYTES_PER_PIXEL for cache, times in todo)
+    needed = sum(len(times) * cache.shrink.size**2 * BYTES_PER_PIXEL for cache, times in todo)
     require_space(todo[0][0].root, needed)
     with tqdm(total=len(todo), desc="Caching frames", unit="video", disable=quiet or None) as bar:
 

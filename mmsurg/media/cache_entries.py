@@ -20,7 +20,7 @@ State = Literal["current", "gone", "changed", "outdated", "unknown"]
 # No run will read these again.
 STALE: tuple[State, ...] = ("gone", "changed", "outdated")
 
-_FOLDER = re.compile(r"(?:frames-v[12]-(\d+)|features-v[12])-[0-9a-f]{24}")
+_FOLDER = re.compile(r"(?:frames-v[12]-(\d+)(-cropped)?|features-v[12])-[0-9a-f]{24}")
 # A file that is still being written has a hidden prefix.
 _PARTIAL = r"(\.[0-9a-f]{8}\.)?"
 _FILE = re.compile(rf"{_PARTIAL}([0-9a-f]{{32}}\.(bin|npy)|\d{{6}}\.npy|source\.json)|lock")
@@ -87,6 +87,7 @@ def list_entries(root: Path) -> list[CacheEntry]:
                 continue
             if stats := [file.stat() for file in _own_files(folder, _FILE)]:
                 holds = f"frames, {name[1]} px" if name[1] else "features"
+                holds += ", cropped" if name[2] else ""
                 size, used = sum(s.st_size for s in stats), max(s.st_mtime for s in stats)
                 entries.append(CacheEntry(folder, holds, *source_of(folder), size, used))
     return sorted(entries, key=lambda entry: entry.last_used)

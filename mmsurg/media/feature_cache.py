@@ -43,7 +43,7 @@ class Encoder(Protocol):
 class CachedFeatures:
     def __init__(self, frames: CachedFrames, encoder: Encoder) -> None:
         self.frames, self.seconds, self.channels = frames, frames.source.seconds(), encoder.channels
-        name = digest_of([frames.owner.key, frames.size, encoder.key])[:24]
+        name = digest_of([frames.owner.key, frames.shrink.key, encoder.key])[:24]
         self.folder = frames.root / f"features-v{FORMAT_VERSION}-{name}"
         earlier = self.folder_for(encoder.key_of_0_3)
         if frames.owner.can_use(earlier) and not self.folder.exists():

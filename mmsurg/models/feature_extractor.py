@@ -75,10 +75,11 @@ class FeatureExtractor:
         """It misses settings that show neither in the weights nor in the printed layers."""
         return digest_of([*self._contents(torch.float32), self.dtype])
 
-    def describe(self, dtype: str) -> dict[str, str]:
+    def describe(self, dtype: str, *, crop_borders: bool = False) -> dict[str, str]:
         """The keys that features made in `dtype` have. `weights` is equal in float32 and bf16."""
         weights = digest_of([self._contents(torch.bfloat16), self.model.backbone_settings])
-        return {"weights": weights} | ({"encoder": self.key_of_0_3} if dtype == self.dtype else {})
+        keys = {"weights": weights} | ({"encoder": self.key_of_0_3} if dtype == self.dtype else {})
+        return {name: f"{key}-cropped" for name, key in keys.items()} if crop_borders else keys
 
     def _contents(self, rounding: torch.dtype) -> list[object]:
         weights, constants = hashlib.sha256(), self.model.data_preprocessor.buffers()

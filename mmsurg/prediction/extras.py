@@ -74,7 +74,8 @@ def take_pictures(predictor: Predictor, source: Recording, prediction: Predictio
         answered[((np.arange(_PICTURES) + 0.5) * len(answered) / _PICTURES).astype(int)]
     )
     if predictor.clips is None or not has_clusters(predictor.model):
-        return [Picture(int(second), small(source.at([second])[0])) for second in seconds]
+        crop = predictor.shrink.crop
+        return [Picture(int(second), small(crop(source.at([second])[0]))) for second in seconds]
     pictures = []
     clips = (clip for batch in predictor.clip_batches(source, seconds) for clip in batch)
     for second, frames in zip(seconds.tolist(), clips, strict=True):

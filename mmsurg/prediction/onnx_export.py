@@ -47,7 +47,7 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
     )
     out.require_free([path.name])
     moments = {kind: predictor.moments(kind).tolist() for kind in ("video", "images")}
-    shape = (1, len(moments["video"]), predictor.size, predictor.size, 3)
+    shape = (1, len(moments["video"]), predictor.shrink.size, predictor.shrink.size, 3)
     inputs = {"frames": torch.randint(256, shape, dtype=torch.uint8)}
     if predictor.clips is None:
         predictor.require_causal("be exported as a step")

@@ -45,10 +45,7 @@ class Pipeline:
             raise UserError(f"The device {device} cannot be used ({error}). Try cpu.") from error
         self.record, self.digest = checkpoint.require_record(), checkpoint.digest
         self.task = Task.from_settings(self.record["task"])
-        self.size, self.device = (
-            self.record["preprocessing"]["size"],
-            next(model.parameters()).device,
-        )
+        self.shrink, self.device = checkpoint.shrink, next(model.parameters()).device
         self.dtype = inference_dtype(model.backbone or model, dtype)
         self.clips: ClipModel | None = None
         self.encoder: FeatureExtractor | None = None

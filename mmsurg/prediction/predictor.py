@@ -14,7 +14,6 @@ from mmsurg.datasets.feature_files import FeatureFile, by_second, read_about
 from mmsurg.errors import UserError
 from mmsurg.media import Frames, open_frames
 from mmsurg.media.prefetch import prefetched
-from mmsurg.media.shrink import shrunken
 from mmsurg.media.windows import window_times, windows
 from mmsurg.models.interfaces import named_outputs
 from mmsurg.prediction.answers import Prediction
@@ -43,8 +42,10 @@ class Predictor(Pipeline):
         if self.clips:
             raise UserError(f"{file}: this model reads pictures. Give a video or images.")
         if about := read_about(file.parent):
-            known = self.encoder.describe(about["dtype"]) if self.encoder else None
-            require_encoder(known or self.record.get("features") or {}, file.parent)
+            known = self.record.get("features") or {}
+            if self.encoder:
+                known = self.encoder.describe(about["dtype"], crop_borders=self.shrink.crop_borders)
+            require_encoder(known, file.parent)
         return FeatureFile(file, channels=self.head.in_channels)
 
     def predict(self, video: str | Path | Recording, *, progress: bool = False) -> Prediction:
@@ -91,4 +92,4 @@ class Predictor(Pipeline):
         """[n, moments, size, size, 3] for the seconds, decoded while the model works."""
         times = window_times(source, seconds, self.moments(source.kind))
         size = max((8 if self.device.type == "cpu" else 128) // times.shape[1], 1)
-        return prefetched(windows(times, lambda wanted: shrunken(source, wanted, self.size), size))
+        return prefetched(windows(times, lambda wanted: self.shrink.scan(source, wanted), size))

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from mmsurg.errors import UserError
-from mmsurg.media.shrink import as_cached
 from mmsurg.media.timestamps import shown_until
 from mmsurg.models.weights import read_weight_file, write_weight_file
 from mmsurg.prediction.answers import Answer
@@ -109,7 +108,7 @@ class Stream:
             return frame.astype(np.float32)
         if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
             raise UserError(f"A frame must be uint8 RGB [height, width, 3], not {found}.")
-        return as_cached(frame, self.model.size)
+        return self.model.shrink(frame)
 
     def _on_screen(self, moment: float) -> np.ndarray | None:
         times = np.array([time for time, _ in self._frames])

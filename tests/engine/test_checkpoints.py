@@ -25,7 +25,7 @@ def with_record(source, change):
 
 def test_the_record_describes_the_model_and_its_data(phantom, trained):
     record, surgeries = Checkpoint.read(trained.student).record, read_dataset("cholect50", phantom)
-    assert record["format"] == 3
+    assert record["format"] == 4
     assert record["task"]["classes"][:2] == ["grasp", "retract"]
     assert record["preprocessing"]["size"] == 32
     assert record["sampling"] == {"video": {"videos": 2, "offsets": [0, 0.64, 1.28, 1.92]}}

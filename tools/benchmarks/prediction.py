@@ -14,7 +14,6 @@ from mmsurg.apis import Predictor, load_config, predict_files, shipped_configs
 from mmsurg.config import resolve
 from mmsurg.engine.logs import quietly
 from mmsurg.media import open_frames
-from mmsurg.media.shrink import as_cached
 from mmsurg.phantom import write_phantom
 from mmsurg.phantom.pictures import write_video
 from mmsurg.phantom.scene import Scene
@@ -47,7 +46,7 @@ def stream(args: Namespace) -> dict[str, float]:
     """A pushed frame beside the encoder alone, at minute 1 and at hour 3, taking turns."""
     predictor = _predictor(args)
     frames = open_frames(common.find_clips(args.clips).long[-1]).at(range(30))
-    live, small = predictor.stream(), as_cached(frames[0], predictor.size)[None, None]
+    live, small = predictor.stream(), predictor.shrink(frames[0])[None, None]
     features, figures = predictor.encode(small), dict[str, float]()
     for name, second in (("minute_1", 60), ("hour_3", 3 * 3600)):
         # The hours between go by with the encoder's last answer, which spares only its time.
