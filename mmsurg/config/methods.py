@@ -10,6 +10,7 @@ from typing import Any
 
 from mmengine import Config
 
+from mmsurg.config.encoder import with_encoder
 from mmsurg.config.files import apply_options, read_config, with_implied
 from mmsurg.dotted import MISSING, flatten, lookup
 from mmsurg.errors import UserError, listing
@@ -19,7 +20,7 @@ PRETRAINING = "pretraining"
 
 def load_config(file: str | Path, options: Mapping[str, Any] | None = None) -> Config:
     """Read a config with its method, and apply `options`, which are named as in --cfg-options."""
-    return with_method(read_config(file, options), options)
+    return with_encoder(with_method(read_config(file, options), options))
 
 
 def method_file(name: str, folder: str | Path) -> Path:
@@ -39,7 +40,7 @@ def with_method(cfg: Config, options: Mapping[str, Any] | None = None) -> Config
     if not cfg.get("method") or cfg.get("method_name"):
         return cfg
     file = method_file(str(cfg.method), cfg.methods_dir)
-    method, merged = read_config(file).to_dict(), read_config(cfg.filename)
+    method, merged = with_encoder(read_config(file)).to_dict(), read_config(cfg.filename)
     if "model" not in method:
         raise UserError(f"{file} has no model. See docs/sfpbench.md for what a method needs.")
     changes = _changes(cfg.to_dict(), merged.to_dict())

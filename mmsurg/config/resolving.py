@@ -9,6 +9,7 @@ from mmengine.dataset import DefaultSampler
 from mmengine.dist import get_world_size
 
 from mmsurg.config.data import dataset_settings, loops_of
+from mmsurg.config.encoder import with_encoder
 from mmsurg.config.methods import with_method
 from mmsurg.config.model import choose_state, encoder_preprocessing, resolve_model
 from mmsurg.config.stages import stage_config, stages_of
@@ -22,18 +23,18 @@ _RANDOMNESS = {"seed": 0, "diff_rank_seed": False, "deterministic": False}
 # These have done their work once a config is resolved.
 _USED_UP = (
     *("data", "method", "method_name", "method_by_default", "methods", "methods_dir"),
-    *("pretrain_on", "title", "saw_unlabelled"),
+    *("pretrain_on", "title", "saw_unlabelled", "encoder"),
 )
 
 
 def resolve(cfg: Config, *, stages: bool = True) -> Config:
     """A plain mmengine config, which can be dumped and run again. `cfg` is left as it is.
 
-    The method, the `data` block, the task, the global batch and the seed are written out. Each
-    stage becomes `dict(checkpoint=FILE)`, or `dict(config=...)` with its whole resolved config.
-    With `stages=False` they are dropped, as for testing.
+    The method, the encoder, the `data` block, the task, the global batch and the seed are written
+    out. Each stage becomes `dict(checkpoint=FILE)`, or `dict(config=...)` with its whole resolved
+    config. With `stages=False` they are dropped, as for testing.
     """
-    cfg = with_method(copy.deepcopy(cfg))
+    cfg = with_encoder(with_method(copy.deepcopy(cfg)))
     require_types(cfg)
     if cfg.get("resolved"):
         stages_hold = {key for stage in cfg.stages.values() for key in stage}

@@ -7,8 +7,8 @@ from typing import Any
 
 from mmengine import Config
 
-from mmsurg.config.files import apply_options, read_config
-from mmsurg.config.methods import with_method
+from mmsurg.config.files import apply_options
+from mmsurg.config.methods import load_config
 from mmsurg.config.validation import require_type
 from mmsurg.dotted import MISSING, flatten, lookup
 from mmsurg.errors import UserError, listing
@@ -60,7 +60,7 @@ def stage_config(cfg: Config, name: str) -> Config:
     stage = cfg.stages[name]
     if not (file := Path(stage.get("config") or "")).is_file():
         raise UserError(f"stages.{name} has no config file {file}. Give one, or drop the stage.")
-    result, options = with_method(read_config(file)), dict(flatten(stage.get("options") or {}))
+    result, options = load_config(file), dict(flatten(stage.get("options") or {}))
     # Before a neck that is handed down replaces the one that says so.
     if has_published_state(result.get("model") or {}):
         result.model.published_state = True

@@ -26,7 +26,8 @@ SHRINK = {
     "models/swin_tiny": f"model['backbone'].update({TINY_SWIN}, pretrained=None); "
     f"model['cls_head'].update({TINY_HEAD})",
     "models/videomaev2_small": f"model['backbone'].update({TINY_VIT})",
-    "methods/dino": "model['backbone'].update(model_name='test_resnet', pretrained=None)",
+    "methods/dino": "encoder = None; "
+    "model = dict(backbone=dict(model_name='test_resnet', pretrained=None))",
     "../surgfutr/baseline_custom": "model['backbone'].update(model_name='test_vit', "
     "pretrained=None)",
     "datasets/clips": "data['size'] = 32",

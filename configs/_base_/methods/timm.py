@@ -1,4 +1,4 @@
-# Any timm image model, frame by frame. The methods beside it change the name and the weights.
+# Any timm image model, frame by frame. `encoder` names one of those in docs/encoders.md.
 _base_ = "videomae_kinetics.py"
 
 title = "timm image model"
