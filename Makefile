@@ -4,7 +4,7 @@ CHOLEC80 ?= data/cholec80
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: install demo test lint learning-check real-frames-check sfpbench-check benchmark
+.PHONY: install demo test lint learning-check real-frames-check sfpbench-check gpu-check benchmark
 
 install: .venv/installed
 
@@ -39,6 +39,9 @@ real-frames-check: install
 
 sfpbench-check: install
 	$(BIN)/python tools/check_sfpbench.py
+
+gpu-check: .venv/installed-dev
+	$(BIN)/python tools/check_gpu.py
 
 benchmark: .venv/installed-dev
 	$(BIN)/python tools/benchmark.py

@@ -25,6 +25,11 @@ settings.load_profile("quick")
 DefaultScope.get_instance("tests", scope_name="mmaction")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

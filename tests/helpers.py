@@ -15,7 +15,7 @@ from mmsurg.apis import evaluate, load_config, train
 from mmsurg.evaluation import Results
 
 REPO = Path(__file__).parents[1]
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+needs_cuda = pytest.mark.cuda
 BITS = 12
 TINY_SWIN = {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 2], "window_size": 4}
 TINY_HEAD = {"width": 16, "state_size": 4, "head_channels": 8}

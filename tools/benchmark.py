@@ -4,6 +4,7 @@
 With no job it runs each beside that baseline, and prints the table of docs/performance.md.
 """
 
+import sys
 from importlib import import_module
 
 from benchmarks import common, table
@@ -21,7 +22,8 @@ JOBS = {
 def main() -> None:
     args = common.parse(__doc__, JOBS, optional=True)
     if args.job is None:
-        table.print_table(args)
+        for line in table.lines(sys.argv[1:]):
+            print(line, flush=True)
         return
     from mmsurg.upstream.mixed_precision import has_native_bf16
 

@@ -85,7 +85,7 @@ def test_a_mistake_exits_with_a_message_and_no_traceback(tool, processes):
     assert "Error: data/cholect50: no such dataset folder" in result.stdout
 
 
-@pytest.mark.parametrize("env", [ON_CPU, pytest.param({}, id="two_gpus")])
+@pytest.mark.parametrize("env", [ON_CPU, pytest.param({}, id="two_gpus", marks=pytest.mark.cuda)])
 def test_one_and_two_processes_score_alike_when_clips_do_not_divide(phantom, env):
     if not env and torch.cuda.device_count() < 2:
         pytest.skip("needs two CUDA devices")

@@ -21,6 +21,7 @@ import numpy as np
 
 FOLDER = Path("work_dirs/benchmark")
 FPS, LONG_SECONDS, SHORT_SECONDS = 25, 32, 3
+SHORT_ON_A_GPU = ("step", "ssm", "contextual")
 PRECISIONS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
 
@@ -35,7 +36,7 @@ def parse(description: str | None, jobs: Iterable[str], *, optional: bool = Fals
     add("job", choices=list(jobs), nargs="?" if optional else None)
     add("--batch", type=int, help="clip pairs (default: 4, or 16 on a GPU)")
     add("--workers", type=int, help="default: 1, or 8 on a GPU")
-    add("--repeats", type=int, default=3)
+    add("--repeats", type=int, help="default: 3, or 20 for a GPU's short jobs")
     add("--precision", choices=PRECISIONS, help="default: each side's own")
     add("--clips", type=Path, help="25 fps videos of 32 s and of 3 s (default: generated ones)")
     add("--steps", type=int, default=2500, help="the seconds of video in a state-space job")
@@ -59,6 +60,7 @@ def run_job(job: Callable[[Namespace], Any], args: Namespace, usual_precision: s
         args.precision or usual_precision,
     )
     args.workers = (8 if on_gpu else 1) if args.workers is None else args.workers
+    args.repeats = args.repeats or (20 if on_gpu and args.job in SHORT_ON_A_GPU else 3)
     found = job(args)
     figures = found if isinstance(found, dict) else {"per_second": found}
     figures["peak_gb"] = torch.cuda.max_memory_allocated() / 1e9 if on_gpu else peak_gb()
@@ -72,7 +74,7 @@ def peak_gb() -> float:
 
 
 def pairs_in_epoch(args: Namespace) -> int:
-    return args.batch * (8 * max(args.workers, 1) if device() == "cuda" else 2)
+    return args.batch * 2 * max(args.workers, 1)
 
 
 def now() -> float:
