@@ -19,7 +19,8 @@ from mmsurg.user_code import SourceFile, source_files
 # Every setting counts but these. The data's places do not, since its contents do.
 NO_EFFECT = (
     *("work_dir", "stages_dir", "launcher", "resume", "env_cfg", "log_*", "visualizer"),
-    *(f"default_hooks.checkpoint.{key}" for key in ("interval", "minutes", "max_keep_ckpts")),
+    *(f"default_hooks.checkpoint.{key}" for key in ("interval", "minutes", "time_share")),
+    "default_hooks.checkpoint.max_keep_ckpts",
     *(f"*.{key}" for key in ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")),
     *(f"*_dataloader.dataset.{key}" for key in ("root", "videos", "features", "split", "cache")),
     *("default_hooks.logger", "default_hooks.visualization"),

@@ -21,6 +21,7 @@ _STAGE_KEYS |= {"hand_down": list[str], "replaced_by": list[str]}
 _LAUNCH_SETTINGS = (
     *("launcher", "env_cfg", "stages_dir", "log_level", "auto_scale_lr.enable", "data.cache"),
     *("optim_wrapper.dtype", "optim_wrapper.loss_scale", "default_hooks.checkpoint.minutes"),
+    "default_hooks.checkpoint.time_share",
 )
 # Weights mean something else under the other value of these.
 _MUST_AGREE = ("model.published_state", "data.crop_borders")

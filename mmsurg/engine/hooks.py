@@ -11,6 +11,7 @@ from mmaction.registry import HOOKS
 from mmengine.dist import all_reduce, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
+from mmengine.utils import apply_to
 from torch import nn
 from tqdm import tqdm
 
@@ -23,8 +24,10 @@ from mmsurg.engine.interruption import (
     shield_workers,
     updates_between_stop_checks,
 )
+from mmsurg.engine.save_budget import SaveBudget
 from mmsurg.errors import UserError, listing
 from mmsurg.models.interfaces import TrainingCallbacks
+from mmsurg.models.weights import write_weight_file
 from mmsurg.upstream.random_state import seed_step
 
 
@@ -34,7 +37,17 @@ class SafeCheckpointHook(Hook):
 
     A kill at any moment leaves a run that resumes: an epoch is saved after its validation, and
     older ones are removed only then. mmengine's hook does both the other way round. Within an
-    epoch it saves `unfinished.pth` every so many `minutes`, and on SIGTERM.
+    epoch it saves `unfinished.pth` every so many `minutes`, and on SIGTERM. The best weights wait
+    in memory for the next of these saves, and are written first.
+
+    Args:
+        interval: Every so many epochs may be saved. The last always is.
+        minutes: The longest time between saves, or 0 for no limit.
+        time_share: Epochs are left out to keep saving within this share of the run's time, unless
+            `max_keep_ckpts` asks for more than the last. With 1, none is left out.
+        max_keep_ckpts: How many epochs are kept, or -1 for all.
+        save_best: The score that chooses `best.pth`.
+        rule: Whether a "greater" or a "less" score is better.
     """
 
     priority = "VERY_LOW"
@@ -44,20 +57,26 @@ class SafeCheckpointHook(Hook):
         *,
         interval: int = 1,
         minutes: float = 15,
+        time_share: float = 0.05,
         max_keep_ckpts: int = 1,
         save_best: str | None = None,
         rule: str = "greater",
     ) -> None:
         if rule not in ("greater", "less"):
             raise UserError(f'The checkpoint rule must be "greater" or "less", not {rule!r}.')
+        if not 0 <= time_share <= 1:
+            raise UserError(f"The checkpoint time_share must be from 0 to 1, not {time_share}.")
+        self.time_share = time_share if max_keep_ckpts == 1 else 1
         self.interval, self.max_keep_ckpts = interval, max_keep_ckpts
         self.save_best, self.sign = save_best, 1 if rule == "greater" else -1
         self.minutes, self._saved_at, self._updates = minutes, 0.0, 0
         self.best_score: float | None = None
         self._saved_epoch: int | None = None
+        self._unsaved_best: dict[str, Any] | None = None
 
     def before_train(self, runner: Runner) -> None:
         self._saved_epoch, self._saved_at = runner.epoch, time.monotonic()
+        self._budget = SaveBudget(self.time_share, runner.model)
         shield_workers(runner.train_dataloader)
         if runner.val_loop is not None:
             shield_workers(runner.val_dataloader)
@@ -83,13 +102,21 @@ class SafeCheckpointHook(Hook):
         # A tie goes to the longer-trained weights.
         if self.best_score is None or self.sign * (score - self.best_score) >= 0:
             self.best_score = score
-            best = RunFolder(Path(runner.work_dir)).best
-            runner.save_checkpoint(runner.work_dir, best.name, save_optimizer=False)
-            runner.logger.info(f"Best {self.save_best} so far, {score:.2f}: saved {best}")
+            runner.logger.info(f"Best {self.save_best} so far: {score:.2f}")
+            if is_main_process():
+                # Dropped first, so that two copies are never held.
+                self._unsaved_best = None
+                contents = runner.checkpoint_contents(save_optimizer=False)
+                self._unsaved_best = apply_to(contents, torch.is_tensor, torch.clone)
 
     def before_train_epoch(self, runner: Runner) -> None:
+        if not self._budget.allows_save():
+            return
         if self.interval > 0 and runner.epoch % self.interval == 0:
             self._save_epoch(runner)
+        elif self._unsaved_best is not None:
+            with self._budget.spending():
+                self.write_best(runner)
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         # Gradients that are being accumulated are in no checkpoint.
@@ -108,6 +135,13 @@ class SafeCheckpointHook(Hook):
         if is_told_to_stop():
             _stop(runner)
 
+    def write_best(self, runner: Runner) -> None:
+        """Write the best weights, if they are waiting."""
+        contents, self._unsaved_best = self._unsaved_best, None
+        if contents is not None:
+            write_weight_file(best := RunFolder(Path(runner.work_dir)).best, contents)
+            runner.logger.info(f"Saved {best}")
+
     def _save_unfinished(self, runner: Runner) -> None:
         steps = runner.iter - runner.epoch * len(runner.train_dataloader)
         if (steps or runner.epoch != self._saved_epoch) and is_main_process():
@@ -115,7 +149,10 @@ class SafeCheckpointHook(Hook):
             self._save(runner, RunFolder(Path(runner.work_dir)).unfinished, position)
 
     def _save(self, runner: Runner, file: Path, meta: dict | None = None) -> None:
-        runner.save_checkpoint(runner.work_dir, file.name, meta=meta)
+        with self._budget.spending():
+            # First, since the other file records its score.
+            self.write_best(runner)
+            runner.save_checkpoint(runner.work_dir, file.name, meta=meta)
         RunFolder(file.parent).set_latest(file)
         self._saved_at = time.monotonic()
         runner.logger.info(f"Saved {file}")

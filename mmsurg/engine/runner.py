@@ -6,12 +6,10 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import Config, MMLogger
 from mmengine.dist import master_only
 from mmengine.optim import OptimWrapper
 from mmengine.runner import BaseLoop, Runner
-from mmengine.utils import apply_to
 from torch import nn
 
 from mmsurg.checkpoints import Checkpoint
@@ -28,6 +26,7 @@ from mmsurg.models.parts import parameters_of
 from mmsurg.models.weights import write_weight_file
 from mmsurg.ops.heap import keep_free_memory
 from mmsurg.output_folder import OutputFolder
+from mmsurg.upstream.gpu_waits import OneCopyRuntimeInfoHook, upload_without_waiting
 from mmsurg.upstream.mixed_precision import DTYPES, for_any_device, training_dtype
 from mmsurg.upstream.racing_scores_file import save_scores_on_main_only
 
@@ -70,6 +69,7 @@ class PreparedRunner(Runner):
         for loop, dataset in datasets.items():
             options[f"{loop}_dataloader"] = loader_settings(cfg, loop, dataset, divide)
         keep_free_memory()
+        upload_without_waiting(model)
         with log.file_only(), naming_unknown_settings():
             super().__init__(**options | {"model": model, "visualizer": log.visualizer})
             if "train" in datasets:
@@ -86,6 +86,9 @@ class PreparedRunner(Runner):
 
     def build_logger(self, *_: Any, **__: Any) -> MMLogger:
         return self._log.logger
+
+    def register_default_hooks(self, hooks: dict | None = None) -> None:
+        super().register_default_hooks({"runtime_info": OneCopyRuntimeInfoHook(), **(hooks or {})})
 
     @master_only
     def dump_config(self) -> None:
@@ -117,9 +120,14 @@ class PreparedRunner(Runner):
         super().scale_lr(optim_wrapper, auto_scale_lr)
 
     def train(self) -> nn.Module:
-        can_stop = any(isinstance(hook, hooks.SafeCheckpointHook) for hook in self.hooks)
-        with self._looping(), noting_sigterm() if can_stop else nullcontext():
-            return super().train()
+        savers = [hook for hook in self.hooks if isinstance(hook, hooks.SafeCheckpointHook)]
+        with self._looping(), noting_sigterm() if savers else nullcontext():
+            try:
+                return super().train()
+            finally:
+                # An error or Ctrl-C does not lose the best epoch.
+                for saver in savers:
+                    saver.write_best(self)
 
     def score(self, loop: str) -> dict[str, float]:
         """Run the "val" or the "test" loop."""
@@ -183,7 +191,10 @@ class PreparedRunner(Runner):
         meta: dict | None = None,
         **_: Any,
     ) -> None:
-        """Write atomically, and without mmengine's config text and log, which hold paths."""
+        write_weight_file(Path(out_dir, filename), self.checkpoint_contents(save_optimizer, meta))
+
+    def checkpoint_contents(self, save_optimizer: bool, meta: dict | None = None) -> dict[str, Any]:
+        """Without mmengine's config text and log, which hold paths. The tensors are not copies."""
         position = {"epoch": self.epoch, "iter": self.iter, "seed": self.cfg.randomness["seed"]}
         contents: dict[str, Any] = {
             "meta": {**position, **(meta or {}), "mmsurg": json.dumps(self._record)},
@@ -193,6 +204,4 @@ class PreparedRunner(Runner):
             contents["optimizer"] = self.optim_wrapper.state_dict()
             contents["param_schedulers"] = [s.state_dict() for s in self.param_schedulers or []]
         self.call_hook("before_save_checkpoint", checkpoint=contents)
-        write_weight_file(
-            Path(out_dir, filename), apply_to(contents, torch.is_tensor, torch.Tensor.cpu)
-        )
+        return contents

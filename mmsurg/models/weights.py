@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlparse
 
 import torch
+from mmengine.utils import apply_to
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -69,7 +70,7 @@ def read_weight_file(location: str | Path, *, foreign: bool = False) -> dict[str
 def write_weight_file(path: Path, contents: Mapping[str, Any]) -> None:
     with atomic_path(path) as partial, partial.open("wb") as file:
         try:
-            torch.save(contents, file)
+            torch.save(apply_to(contents, torch.is_tensor, torch.Tensor.cpu), file)
         except RuntimeError as error:
             # torch buries a full disk under an error of its own.
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None

@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from mmsurg import UserError
 from mmsurg.models import ActDynNeck, StateChangeHead, StateGraph, TransitionEMDLoss
 from mmsurg.models.surgfutr.loss_weights import LossWeights
+from mmsurg.models.surgfutr.transition_emd import sinkhorn_divergence, stacked_sinkhorn_divergence
 from mmsurg.ops import centroid_adjacency
 
 
@@ -51,6 +52,17 @@ def test_emd_ignores_scale_and_batch_and_leaves_gradients_off(transport):
     alone = [loss(predicted[[i]], target[[i]], 10.0**i * centroids[[i]]) for i in range(3)]
     assert together.item() == pytest.approx(np.mean(alone), rel=1e-3)
     assert loss(predicted, target, torch.ones_like(centroids)).isfinite()
+
+
+def test_the_stacked_divergence_has_the_value_and_gradient_of_geomlosss_own(transport):
+    predicted, target, centroids = transport
+    a, b = predicted[:, 0].requires_grad_(), F.normalize(F.threshold(target[:, 0], 0.05, 0), p=1)
+    results = []
+    for divergence in (sinkhorn_divergence, stacked_sinkhorn_divergence):
+        rows = divergence(a, b, 3 * (centroids - 5), blur=0.01, scaling=0.8, diameter=4.0)
+        results.append((rows, *torch.autograd.grad(rows.sum(), a)))
+    assert results[0][0].min() > 0.1
+    torch.testing.assert_close(*results)
 
 
 def test_the_state_graph_equals_one_call_a_clip():

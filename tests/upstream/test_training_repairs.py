@@ -1,6 +1,7 @@
 import os
 import pickle
 import tarfile
+from types import SimpleNamespace
 
 import mmengine.optim
 import numpy as np
@@ -9,7 +10,7 @@ import timm
 import torch
 from mmaction.registry import OPTIM_WRAPPERS
 from mmengine import dist
-from mmengine.logging import HistoryBuffer
+from mmengine.logging import HistoryBuffer, MessageHub
 from mmengine.model import BaseModule, MMDistributedDataParallel
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import CheckpointLoader
@@ -19,6 +20,7 @@ from mmsurg import UserError
 from mmsurg.models.weights import read_weight_file
 from mmsurg.upstream import mixed_precision
 from mmsurg.upstream.cpu_distributed import AnyDeviceDataParallel
+from mmsurg.upstream.gpu_waits import OneCopyRuntimeInfoHook
 from mmsurg.upstream.wiped_timm_weights import protect_timm_weights
 from tests.helpers import needs_cuda
 
@@ -132,3 +134,18 @@ def test_marked_parameters_do_not_decay(constructor, bias, paramwise):
     settings = dict(constructor=constructor, optimizer=optimizer, paramwise_cfg=paramwise)
     build_optim_wrapper(model, settings).step()
     assert (model.weight.item(), model.bias.item()) == (0.5, bias)
+
+
+@needs_cuda
+def test_a_steps_numbers_are_logged_without_a_wait_for_each():
+    outputs = {
+        "loss": torch.tensor(0.1, device="cuda", requires_grad=True),
+        "share": torch.tensor([0.5], device="cuda", dtype=torch.bfloat16),
+        "count": 3,
+    }
+    hub = MessageHub("steps")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        OneCopyRuntimeInfoHook().after_train_iter(SimpleNamespace(message_hub=hub), 0, {}, outputs)
+    assert "aten::item" not in {event.name for event in profile.events()}
+    logged = {name: hub.get_scalar(f"train/{name}").current() for name in outputs}
+    assert logged == pytest.approx({"loss": 0.1, "share": 0.5, "count": 3})

@@ -30,18 +30,24 @@ class TransitionEMDLoss(nn.Module):
         target = target.where(is_used, 1 / count)
         # The largest distance that the scaling allows. Left out, it would depend on the batch.
         diameter = (2 * (count - 1)) ** 0.5
-        distance = SamplesLoss(
-            "sinkhorn",
-            p=2,
-            blur=self.blur,
-            scaling=self.scaling,
-            diameter=diameter,
-            backend="tensorized",
-        )
+        settings = {"p": 2, "blur": self.blur, "scaling": self.scaling, "diameter": diameter}
+        divergence = sinkhorn_divergence if points.is_cpu else stacked_sinkhorn_divergence
         # geomloss turns gradients on behind its caller's back; leaving the block undoes that.
         with torch.set_grad_enabled(torch.is_grad_enabled()):
-            rows = distance(predicted.flatten(0, 1), points, target.flatten(0, 1), points)
+            rows = divergence(predicted.flatten(0, 1), target.flatten(0, 1), points, **settings)
         return weighted_mean(rows, is_used.flatten())
+
+
+def sinkhorn_divergence(a: Tensor, b: Tensor, points: Tensor, **settings: float) -> Tensor:
+    """Between the weights `a` and `b` [N, K] on `points` [N, K, D]. The settings are geomloss's."""
+    return SamplesLoss("sinkhorn", backend="tensorized", **settings)(a, points, b, points)
+
+
+def stacked_sinkhorn_divergence(a: Tensor, b: Tensor, points: Tensor, **settings: float) -> Tensor:
+    """The same from one batch of its three problems: half the kernels, for half more arithmetic."""
+    first, second, points = torch.cat([a, a, b]), torch.cat([b, a, b]), points.repeat(3, 1, 1)
+    ab, aa, bb = sinkhorn_divergence(first, second, points, debias=False, **settings).chunk(3)
+    return ab - (aa + bb) / 2
 
 
 @torch.no_grad()
