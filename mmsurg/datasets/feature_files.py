@@ -39,7 +39,7 @@ class FeatureFile:
         self._is_transposed = fits(columns, rows) and not fits(rows, columns)
         self.duration, self.channels = (columns, rows) if self._is_transposed else (rows, columns)
         self.require_channels(channels or self.channels)
-        features = self._all()
+        features = np.asarray(self._all(), np.float32)
         is_absent = np.isnan(features).all(1)
         if (wrong := np.flatnonzero(~np.isfinite(features).all(1) & ~is_absent)).size:
             raise UserError(f"{path}: row {wrong[0]} has NaN or infinite values. Extract it again.")
@@ -60,12 +60,12 @@ class FeatureFile:
     def files(self) -> list[Path]:
         return [self.path]
 
-    def read(self) -> np.ndarray:
-        """float32 [len(seconds), channels]."""
-        return self._all()[self._seconds]
+    def read(self, steps: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """float32 [len(seconds), channels], or those `steps` of it."""
+        return np.asarray(self._all()[self._seconds[steps]], np.float32)
 
     def _all(self) -> np.ndarray:
-        return np.asarray(self._open().T if self._is_transposed else self._open(), np.float32)
+        return self._open().T if self._is_transposed else self._open()
 
     def _open(self) -> np.ndarray:
         advice = "Save one array of numbers, [seconds, channels], with numpy.save."

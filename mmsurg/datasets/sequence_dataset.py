@@ -46,8 +46,8 @@ class VideoSteps:
 class SurgicalSequenceDataset(SurgeryDataset):
     """A sample is the features of a whole video: the user's own, or from `use_encoder`.
 
-    It enters the pipeline with `video_id`, `subset`, `length`, `seconds`, `tracks` and `truth`
-    (the task's targets), and with `features` or else `frames` and `frame_times`.
+    It enters the pipeline with `video_id`, `subset`, `length`, `seconds`, `tracks`, `dataset`
+    and `truth` (the task's targets), and with `features` or else `frames` and `frame_times`.
 
     Args:
         task: The name of a `SequenceTask`. By default it is phase recognition or, with
@@ -167,15 +167,14 @@ class SurgicalSequenceDataset(SurgeryDataset):
         info = super().get_data_info(idx)
         video, surgery = self.videos[info["video_id"]], self.surgeries[info["video_id"]]
         seconds = video.seconds[info["start"] :: info["stride"]]
-        if video.features is None and self.needs_encoder:
-            raise UserError("The dataset has no features. Set data.features, or call use_encoder.")
         return info | {
             "subset": self.subset_of[info["video_id"]],
             "length": max(int(video.seconds[-1]) + 1, surgery.seconds),
             "seconds": seconds,
             "truth": self.task.targets(surgery.labels, seconds),
             "tracks": surgery.labels,
-            "features": video.features,
+            "features": None if self.frames_per_sample else self.features_of(info["video_id"]),
+            "dataset": self,
             "frames": video.frames,
             "frame_times": seconds,
         }
@@ -187,6 +186,27 @@ class SurgicalSequenceDataset(SurgeryDataset):
             for video_id, video in self.videos.items()
         )
         return np.concatenate([targets[name] for targets in each])
+
+    def targets_of(self, video_id: str) -> dict[str, np.ndarray]:
+        """The task's targets at the video's seconds that have a frame."""
+        return self.task.targets(self.surgeries[video_id].labels, self.videos[video_id].seconds)
+
+    def features_of(self, video_id: str) -> FeatureFile | CachedFeatures:
+        if (features := self.videos[video_id].features) is None:
+            raise UserError(
+                "The dataset has no features. Set data.features, or leave frames_per_sample unset "
+                "and call use_encoder."
+            )
+        return features
+
+    def labelled_features(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The features and labels of about `most` evenly spaced labelled seconds, or of all."""
+        features, labels, stride = [], [], 1 + len(self.times) // most
+        for video_id, video in self.videos.items():
+            steps = np.flatnonzero(video.is_labelled)[::stride]
+            features.append(self.features_of(video_id).read(steps))
+            labels.append(self.targets_of(video_id)["label"][steps])
+        return np.concatenate(features), np.concatenate(labels)
 
     @property
     def is_empty(self) -> bool:

@@ -16,6 +16,7 @@ from mmsurg.checkpoints import Checkpoint
 from mmsurg.config.validation import naming_unknown_settings
 from mmsurg.distributed.batches import GlobalBatchSampler
 from mmsurg.engine import hooks
+from mmsurg.engine.decoder_tuning import DecoderHook
 from mmsurg.engine.interruption import noting_sigterm, samples_in_step, skip_steps
 from mmsurg.engine.loaders import divides_batches, learns_batch_statistics, loader_settings
 from mmsurg.engine.logs import RunLog, is_quiet
@@ -76,7 +77,9 @@ class PreparedRunner(Runner):
                 self.optim_wrapper = self.build_optim_wrapper(for_any_device(self.optim_wrapper))
                 self._train_loop = self.build_train_loop(self._train_loop)
         bar = [hooks.ProgressBarHook()] if is_quiet.get() else []
-        for hook in (hooks.StepSeedHook(), hooks.ModelHook(model), hooks.DivergenceHook(), *bar):
+        tuning = DecoderHook.for_model(model) if "train" in datasets else []
+        always = (hooks.StepSeedHook(), hooks.ModelHook(model), hooks.DivergenceHook())
+        for hook in (*always, *tuning, *bar):
             self.register_hook(hook)
         save_scores_on_main_only(self.hooks)
 

@@ -87,9 +87,12 @@ class CachedFeatures:
 
         return write_in(self.folder, add_missing, wait=wait)
 
-    def read(self) -> np.ndarray:
-        """float32 [len(seconds), channels]."""
-        return np.concatenate([np.load(file) for file in self._parts()])
+    def read(self, steps: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """float32 [len(seconds), channels], or those `steps` of it, which must be in order."""
+        parts, rows = np.divmod(np.arange(len(self.seconds))[steps], PART_SECONDS)
+        files = list(self._parts())
+        each = (np.load(files[p], mmap_mode="r")[rows[parts == p]] for p in np.unique(parts))
+        return np.concatenate([np.empty((0, self.channels), np.float32), *each])
 
     def _parts(self) -> dict[Path, np.ndarray]:
         starts = range(0, len(self.seconds), PART_SECONDS)

@@ -4,13 +4,17 @@ from mmsurg.models.backbones.clip_state import ClipStateEncoder
 from mmsurg.models.backbones.image_vit import SalientImageViT
 from mmsurg.models.backbones.salient_vit import SalientVideoViT
 from mmsurg.models.backbones.timm_encoder import TimmClipBackbone, TimmImageEncoder
+from mmsurg.models.decoding.decoder import HMMDecoder
+from mmsurg.models.ensemble import EnsembleHead
 from mmsurg.models.forecaster import ForecastHead
 from mmsurg.models.hid_ssm.block import SSMBlock
 from mmsurg.models.hid_ssm.head import HIDSSMHead
 from mmsurg.models.interfaces import ClipHead, FrameEncoder, Preprocessing, TemporalHead
 from mmsurg.models.phase_recognizer import PhaseRecognizer, SequencePreprocessor
+from mmsurg.models.probe import LinearProbeHead
 from mmsurg.models.sfpbench.clip_forecaster import ClipForecaster
 from mmsurg.models.sfpbench.heads import AnticipationHead, RSDHead, TransitionHead
+from mmsurg.models.strided import StridedHead
 from mmsurg.models.surgfutr.actdyn import ActDynNeck
 from mmsurg.models.surgfutr.decoder import StateChangeHead
 from mmsurg.models.surgfutr.feature_predictor import GRUFeaturePredictor

@@ -11,12 +11,15 @@ from mmengine.model import BaseDataPreprocessor
 from mmengine.structures import BaseDataElement
 from torch import Tensor, nn
 
+from mmsurg.datasets import SurgeryDataset, SurgicalSequenceDataset
 from mmsurg.errors import UserError
 from mmsurg.models.backbones.clip_state import ClipStateEncoder
+from mmsurg.models.decoding.decoder import HMMDecoder
 from mmsurg.models.interfaces import NORMALISATION, Recognizer, TemporalHead, named_outputs
 from mmsurg.models.parts import build_part, plain_settings
 from mmsurg.models.weights import load_exactly
 from mmsurg.tasks import SequenceTask, task_class
+from mmsurg.tasks.phase import PhaseTask
 
 
 @MODELS.register_module()
@@ -42,6 +45,7 @@ class PhaseRecognizer(Recognizer):
     Args:
         cls_head: A `TemporalHead`.
         backbone: A `FrameEncoder`, or a stock 2D backbone. None for the user's own features.
+        decoder: An `HMMDecoder`, for phases. Without it, the answers are the head's own.
         freeze_backbone: The backbone does not train. It is kept so that the checkpoint can read
             a new video.
         task: The `SequenceTask` that gives the head its loss and probabilities.
@@ -57,6 +61,7 @@ class PhaseRecognizer(Recognizer):
         *,
         cls_head: Mapping[str, Any],
         backbone: Mapping[str, Any] | None = None,
+        decoder: Mapping[str, Any] | None = None,
         freeze_backbone: bool = False,
         task: str = "phase",
         size: int = 224,
@@ -74,8 +79,29 @@ class PhaseRecognizer(Recognizer):
             with torch.no_grad():
                 head["in_channels"] = self.encode(blank).shape[1]
         self.cls_head = build_part(head, TemporalHead)
-        self.cls_head.task = task_class(task, SequenceTask)
+        for part in self.cls_head.modules():
+            if isinstance(part, TemporalHead):
+                part.task = task_class(task, SequenceTask)
+        if decoder and not issubclass(self.cls_head.task, PhaseTask):
+            raise UserError(f"A decoder is for phases, not for {task}. Set model.decoder=None.")
+        facts = {"num_classes": self.cls_head.num_classes, "causal": self.cls_head.causal}
+        self.decoder = build_part(decoder, HMMDecoder, **facts) if decoder else None
+        if self.decoder and self.cls_head.causal and not self.decoder.causal:
+            raise UserError("model.decoder.causal follows from the head. Leave it unset.")
         self.train()
+
+    def before_training(self, dataset: SurgeryDataset) -> None:
+        if self.decoder is None:
+            return
+        if not isinstance(dataset, SurgicalSequenceDataset) or dataset.frames_per_sample:
+            raise UserError("A decoder needs whole videos. Give it to the model of stage 2.")
+        self.decoder.learn([dataset.targets_of(video_id)["label"] for video_id in dataset.videos])
+
+    def decode(self, answers: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """One whole video's answers, each (T, ...), after the decoder, if there is one."""
+        if self.decoder is None:
+            return dict(answers)
+        return {**answers, "probabilities": self.decoder(answers["probabilities"])}
 
     @property
     def reads_clips(self) -> bool:
@@ -127,6 +153,7 @@ class PhaseRecognizer(Recognizer):
             return self.cls_head.loss(joined, targets)
         for sample, output in zip(samples, outputs, strict=True):
             answers = {key: value[0] for key, value in self.cls_head.predict(output).items()}
+            sample.undecoded_score, answers = answers["probabilities"], self.decode(answers)
             sample.answers, sample.pred_score = BaseDataElement(**answers), answers["probabilities"]
             sample.pred_label = sample.pred_score.argmax(-1)
         return samples

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from mmsurg.errors import UserError
 from mmsurg.models import PhaseRecognizer
 from mmsurg.output_folder import OutputFolder
-from mmsurg.prediction.pipeline import stream_step
 from mmsurg.prediction.predictor import Predictor
+from mmsurg.prediction.stream_step import StreamStep
 from mmsurg.testing import check_unless_shipped
 
 FORMAT_VERSION = 1
@@ -22,11 +22,11 @@ FORMAT_VERSION = 1
 class _Step(nn.Module):
     def __init__(self, model: PhaseRecognizer) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.step = model, StreamStep(model.cls_head, model.decoder)
 
     def forward(self, shown: Tensor, second: Tensor, *state: Tensor) -> dict[str, Tensor]:
         features = shown if self.model.backbone is None else self.model.encode(shown)
-        answers, following = stream_step(self.model.cls_head, features, second, list(state))
+        answers, following = self.step(features, second, list(state))
         return answers | {f"next_state_{index}": tensor for index, tensor in enumerate(following)}
 
 
@@ -54,7 +54,8 @@ def export_onnx(checkpoint: str | Path, file: str | Path) -> dict[str, str]:
         check_unless_shipped(head := predictor.head, for_export=True)
         inputs = inputs if predictor.encoder else {"features": torch.zeros(1, head.in_channels)}
         inputs["second"] = torch.zeros(1, dtype=torch.int64)
-        inputs |= {f"state_{index}": tensor for index, tensor in enumerate(head.initial_state())}
+        state = StreamStep(head, predictor.model.decoder).initial_state()
+        inputs |= {f"state_{index}": tensor for index, tensor in enumerate(state)}
     module = (predictor.clips or _Step(predictor.model)).eval()
 
     with warnings.catch_warnings(), torch.no_grad():

@@ -13,10 +13,11 @@ from mmsurg.checkpoints import Checkpoint
 from mmsurg.errors import UserError, listing
 from mmsurg.models import PhaseRecognizer, SSMBlock, TemporalHead
 from mmsurg.models.feature_extractor import FeatureExtractor, inference_dtype, mixed_precision
-from mmsurg.models.interfaces import ClipRecognizer, named_outputs
+from mmsurg.models.interfaces import ClipRecognizer
 from mmsurg.ops.heap import keep_free_memory
 from mmsurg.ops.precision import cast_linear_weights
 from mmsurg.prediction.clip_model import ClipModel
+from mmsurg.prediction.stream_step import StreamStep
 from mmsurg.tasks import ClipTask, Task
 from mmsurg.testing import check_unless_shipped
 from mmsurg.upstream.mixed_precision import DTYPES
@@ -59,13 +60,13 @@ class Pipeline:
         return cast(PhaseRecognizer, self.model).cls_head
 
     @cached_property
-    def streaming_head(self) -> TemporalHead:
+    def stream_step(self) -> StreamStep:
         """The head, checked, and with its state-space layers' matrices in `dtype`."""
         check_unless_shipped(self.head)
         head = self.head if self.dtype == "float32" else copy.deepcopy(self.head)
         for block in (module for module in head.modules() if isinstance(module, SSMBlock)):
             cast_linear_weights(block, DTYPES[self.dtype])
-        return head
+        return StreamStep(head, cast(PhaseRecognizer, self.model).decoder)
 
     def require_causal(self, action: str) -> None:
         if self.clips.sees_future if self.clips else not self.head.causal:
@@ -96,17 +97,11 @@ class Pipeline:
     def notes(self, kind: str) -> list[str]:
         """What a reader of the answers should know."""
         notes = self.task.notes() + (self.clips.notes(kind) if self.clips else self.head.notes())
+        if isinstance(self.model, PhaseRecognizer) and self.model.decoder:
+            notes += self.model.decoder.notes()
         if absent := self.record.get("absent_classes"):
             notes.append(f"The model was trained without an example of {listing(absent, 30)}.")
         return notes
-
-
-def stream_step(
-    head: TemporalHead, features: Tensor, second: Tensor, state: list[Tensor]
-) -> tuple[dict[str, Tensor], list[Tensor]]:
-    """The answers for `features` [1, channels] at `second` [1], and the next state."""
-    outputs, state = head.step(features[None], second[None], state)
-    return {name: v[0] for name, v in head.predict(named_outputs(outputs)).items()}, list(state)
 
 
 def as_arrays(outputs: dict[str, Tensor]) -> dict[str, np.ndarray]:

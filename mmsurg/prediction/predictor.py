@@ -58,7 +58,7 @@ class Predictor(Pipeline):
             )
             with torch.inference_mode():
                 outputs = self.head.predict(named_outputs(self.head(*inputs)))
-            rows = as_arrays({name: value[0] for name, value in outputs.items()})
+            rows = as_arrays(self.model.decode({name: v[0] for name, v in outputs.items()}))
         values = {name: by_second(seconds, value) for name, value in rows.items()}
         if self.clips and self.clips.sees_future and isinstance(source, Frames):
             lacks_future = ~source.has(seconds + self.moments(source.kind)[-1])

@@ -12,7 +12,7 @@ from mmsurg.errors import UserError
 from mmsurg.media.timestamps import shown_until
 from mmsurg.models.weights import read_weight_file, write_weight_file
 from mmsurg.prediction.answers import Answer
-from mmsurg.prediction.pipeline import Pipeline, as_arrays, stream_step
+from mmsurg.prediction.pipeline import Pipeline, as_arrays
 
 FORMAT_VERSION = 1
 # Containers round timestamps to a millisecond.
@@ -24,7 +24,7 @@ class Stream:
 
     def __init__(self, model: Pipeline, state: str | Path | None = None) -> None:
         self.model = model
-        self._memory = [] if model.clips else model.streaming_head.initial_state()
+        self._memory = [] if model.clips else model.stream_step.initial_state()
         # The recent frames, each with the time at which it came.
         self._frames: deque[tuple[float, np.ndarray]] = deque()
         self._next_second = 0
@@ -128,8 +128,6 @@ class Stream:
             features = torch.from_numpy(rows["features"]).to(model.device)
             time = torch.tensor([second], device=model.device)
             with torch.inference_mode():
-                outputs, self._memory = stream_step(
-                    model.streaming_head, features, time, self._memory
-                )
+                outputs, self._memory = model.stream_step(features, time, self._memory)
             rows = as_arrays(outputs)
         return Answer(model.task, {name: row[0] for name, row in rows.items()}, second)

@@ -93,7 +93,7 @@ def _score(
     is_right = _counts_as_right(video, protocol, forgiven)
 
     def totals(among: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        table = _confusion(video.truth[among], video.prediction[among], count)
+        table = confusion_matrix(video.truth[among], video.prediction[among], count)
         predicted, true = table.sum(0), table.sum(1)
         return predicted, true, predicted + true - table.diagonal()
 
@@ -149,7 +149,7 @@ def drawn_phase_scores(
 
 def _pooled_f1(videos: Sequence[Timeline], count: int, draws: Draws) -> dict[str, np.ndarray]:
     """HeiChole's two F1s, over the frames of all videos together."""
-    tables = draws.total(np.array([_confusion(v.truth, v.prediction, count) for v in videos]))
+    tables = draws.total(np.array([confusion_matrix(v.truth, v.prediction, count) for v in videos]))
     hits, true, predicted = tables.diagonal(0, 1, 2), tables.sum(2), tables.sum(1)
     precision, recall = (
         known_mean(ratio(hits, np.maximum(whole, 1) * (true > 0)), -1)
@@ -159,7 +159,7 @@ def _pooled_f1(videos: Sequence[Timeline], count: int, draws: Draws) -> dict[str
     return {"micro_f1": 100 * hits.sum(1) / true.sum(1), "macro_f1": 100 * harmonic}
 
 
-def _confusion(truth: np.ndarray, prediction: np.ndarray, count: int) -> np.ndarray:
+def confusion_matrix(truth: np.ndarray, prediction: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(truth * count + prediction, minlength=count**2).reshape(count, count)
 
 

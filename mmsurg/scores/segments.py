@@ -17,17 +17,21 @@ def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1], edges[1:]
 
 
+def edit_score(truth: np.ndarray, prediction: np.ndarray, background: Sequence[int] = ()) -> float:
+    """How alike the two orders of segments are, in percent."""
+    orders = (_segments(ids, background)[0].tolist() for ids in (truth, prediction))
+    return 100 * Levenshtein.normalized_similarity(*orders)
+
+
 def segment_scores(
     truth: np.ndarray, prediction: np.ndarray, background: Sequence[int] = ()
 ) -> dict[str, float]:
     """`edit`, and `f1@10`, `f1@25` and `f1@50` by overlap, for one video, in percent."""
-    true, guessed = (
-        _segments(ids, background) for ids in paired_ids(truth, prediction, "Segments")
-    )
-    similarity = Levenshtein.normalized_similarity(true[0].tolist(), guessed[0].tolist())
+    truth, prediction = paired_ids(truth, prediction, "Segments")
+    true, guessed = _segments(truth, background), _segments(prediction, background)
     best = _best_overlaps(true, guessed)
     count = true.shape[1] + guessed.shape[1]
-    return {"edit": 100 * similarity} | {
+    return {"edit": edit_score(truth, prediction, background)} | {
         f"f1@{overlap}": 200 * int((best >= overlap / 100).sum()) / count if count else 100.0
         for overlap in OVERLAPS
     }

@@ -58,15 +58,22 @@ class RunningMean(TemporalHead):
         return self.linear(past.mean(1, keepdim=True)), [past]
 
 
+SSM = dict(type="HIDSSMHead", **TINY_HEAD)
+PLAIN = {"local_layers": 0, "alpha": 1, "dropout": 0.2}
+STRIDED = dict(type="StridedHead", head=SSM | PLAIN, stride=3)
+SETTINGS = {
+    "HIDSSMHead": [TINY_HEAD, TINY_HEAD | {"causal": False}, TINY_HEAD | PLAIN],
+    "ForecastHead": [TINY_HEAD, TINY_HEAD | PLAIN],
+    "StridedHead": [STRIDED | {"head": SSM}, STRIDED | {"causal": False}],
+    "EnsembleHead": [dict(heads=dict(a=STRIDED, b=dict(type="LinearProbeHead")))],
+}
+
+
 @pytest.mark.parametrize(
-    "options", [{}, {"causal": False}, {"local_layers": 0, "alpha": 1, "dropout": 0.2}]
+    ("name", "options"), [(name, own) for name in SHIPPED for own in SETTINGS.get(name, [{}])]
 )
-@pytest.mark.parametrize("name", SHIPPED)
 def test_every_shipped_head_passes_and_is_left_as_it_was(name, options):
-    if name == "TeCNOHead" or (name == "ForecastHead" and "causal" in options):
-        options = {}
-    sizes = {} if name == "TeCNOHead" else TINY_HEAD
-    head = MODELS.build(dict(type=name, in_channels=6, num_classes=4, **sizes, **options))
+    head = MODELS.build(dict(type=name, in_channels=6, num_classes=4) | options)
     before, drawn = {k: v.clone() for k, v in head.state_dict().items()}, torch.get_rng_state()
     check_temporal_head(head, for_export=head.causal)
     torch.testing.assert_close(head.state_dict(), before, rtol=0, atol=0)

@@ -32,6 +32,21 @@ def forecaster_on_state(root):
     }
 
 
+def decoded(root):
+    """Its decoder is tuned on the validation video."""
+    return {
+        "data.name": "cholec80",
+        "data.size": 32,
+        "model.backbone.model_name": "test_vit",
+        "model.backbone.pretrained": None,
+        "model.cls_head.causal": True,
+        "model.cls_head.heads.hid_ssm.stride": 3,
+        "model.cls_head.heads.hid_ssm.head.global_layers": 0,
+        "encoder": None,
+        "train_cfg.max_epochs": 1,
+    }
+
+
 def task(method, **options):
     return lambda root: SMALL | method_options(method) | {"method": method} | options
 
@@ -41,6 +56,7 @@ PUBLISHED = {"data.protocol": "published"}
 KINDS = {
     "causal": ("hid_ssm/causal_cholec80", "cholec80", phase_options),
     "contextual": ("hid_ssm/contextual_cholec80", "cholec80", phase_options),
+    "decoded": ("fit/frozen_custom", "cholec80", decoded),
     "tecno": ("hid_ssm/tecno_cholec80", "cholec80", lambda root: phase_options(root, "tecno")),
     "forecaster": ("forecast/multibypass140", "multibypass140", phase_options),
     "on_state": ("forecast/state_cholect50", "cholect50", forecaster_on_state),

@@ -102,7 +102,8 @@ def cut(folder, count):
 
 
 @pytest.mark.parametrize(
-    "kind", ["causal", "tecno", "forecaster", "on_state", "student", "lite", "rsd", "told"]
+    "kind",
+    ["causal", "decoded", "tecno", "forecaster", "on_state", "student", "lite", "rsd", "told"],
 )
 def test_onnxruntime_gives_what_predict_does(models, kind):
     model = models(kind)

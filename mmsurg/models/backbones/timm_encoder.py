@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
+import torch
 from mmaction.registry import MODELS
 from torch import Tensor, nn
 
@@ -38,6 +39,8 @@ class TimmImageEncoder(FrameEncoder):
             timm or `foreign_weights` knows, or None for random weights.
         with_cp: Activation checkpointing, which trades time for memory.
         plain_relu: Puts ReLU in place of a MetaFormer's StarReLU.
+        max_min_pool: Adds each channel's greatest and least value over the frame, which makes the
+            features three times as wide. A small instrument shows in these, and hardly in a mean.
         options: Passed to `timm.create_model`.
 
     Shape:
@@ -69,6 +72,7 @@ class TimmImageEncoder(FrameEncoder):
         pretrained: bool | str | None = None,
         with_cp: bool = False,
         plain_relu: bool = False,
+        max_min_pool: bool = False,
         **options: Any,
     ) -> None:
         import timm  # A second of start-up that other models need not pay.
@@ -77,6 +81,7 @@ class TimmImageEncoder(FrameEncoder):
         if files := [key for key in options if key.startswith(("checkpoint", "pretrained"))]:
             raise UserError(f"{files[0]} is not taken. Give weights as model.backbone.pretrained.")
         self.model_name, self.pretrained = model_name, pretrained
+        self.max_min_pool = max_min_pool
         options |= {"num_classes": 0}
         if _pretrained_cfg(model_name).fixed_input_size:
             options["img_size"] = size
@@ -136,7 +141,15 @@ class TimmImageEncoder(FrameEncoder):
         return self
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.model(frames)
+        if not self.max_min_pool:
+            return self.model(frames)
+        patches = maps = self.model.forward_features(frames)
+        if maps.ndim == 3:
+            patches = maps[:, getattr(self.model, "num_prefix_tokens", 0) :]
+        elif getattr(self.model, "output_fmt", "NCHW") == "NCHW":
+            patches = maps.movedim(1, -1)
+        patches = patches.flatten(1, -2)
+        return torch.cat([self.model.forward_head(maps), patches.amax(1), patches.amin(1)], 1)
 
 
 @MODELS.register_module()

@@ -1,0 +1,109 @@
+"""Choosing a decoder's settings, and calibrating it, on held-out predictions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from mmsurg.models.decoding.decoder import Decoding, HMMDecoder, calibrated
+from mmsurg.scores.segments import edit_score
+
+WEIGHTS = (0.025, 0.05, 0.1, 0.17, 0.28, 0.45, 0.75, 1.5)
+# Only a causal decoder gains from these.
+PRESENT_WEIGHTS, MARGINS = (0.0, 0.4, 1.0), (0.0, 0.4, 1.1)
+# A point of accuracy is worth ten of the edit score.
+EDIT_WEIGHT = 0.1
+_TEMPERATURES, _SMOOTHINGS = torch.logspace(-0.5, 1.3, 19), (0.002, 0.01, 0.03, 0.1, 0.2, 0.4)
+_CALIBRATION_STEPS = 20_000
+# Videos are decoded together, up to this many numbers.
+_BATCH_NUMBERS = 30_000_000
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A head's answers for a video that neither it nor the decoder has learned from.
+
+    Args:
+        decoder: It has learned from the head's training labels.
+        probabilities: Before decoding, (T, classes), on the CPU.
+        labels: Class ids [T], with -1 where the video is unlabelled.
+    """
+
+    decoder: HMMDecoder
+    probabilities: Tensor
+    labels: np.ndarray
+
+
+def tune(videos: Sequence[HeldOut]) -> Decoding:
+    settings, _ = best_decoding(score_grid(videos))
+    return calibrate(settings, decoded_scores(videos, settings), [v.labels for v in videos])
+
+
+def score_grid(videos: Sequence[HeldOut]) -> np.ndarray:
+    """Accuracy plus the weighted edit score: [videos, weights, present weights, margins]."""
+    count = None if videos[0].decoder.causal else 1
+    axes = (WEIGHTS, PRESENT_WEIGHTS[:count], MARGINS[:count])
+    grid = np.empty((len(videos), *map(len, axes)))
+    for merit, video, scores in zip(grid, videos, _scores(videos, *axes), strict=True):
+        labels = video.labels[video.labels >= 0]
+        decoded = scores.argmax(-1).numpy()[video.labels >= 0].reshape(len(labels), -1).T
+        merit.flat = [
+            100 * (d == labels).mean() + EDIT_WEIGHT * edit_score(labels, d) for d in decoded
+        ]
+    return grid
+
+
+def best_decoding(grid: np.ndarray) -> tuple[Decoding, float]:
+    """The best settings for some rows of `score_grid`, not yet calibrated, and their score."""
+    # A few videos give a ragged curve, so each weight is judged with its neighbours.
+    mean = np.pad(grid.mean(0), [(1, 1), (0, 0), (0, 0)], "edge")
+    merit = (mean[:-2] + 2 * mean[1:-1] + mean[2:]) / 4
+    weight, present, margin = np.unravel_index(merit.argmax(), merit.shape)
+    return Decoding(WEIGHTS[weight], PRESENT_WEIGHTS[present], MARGINS[margin]), float(merit.max())
+
+
+def decoded_scores(videos: Sequence[HeldOut], settings: Decoding) -> list[Tensor]:
+    """Each video's (T, classes), as `calibrated` takes them."""
+    axes = ([settings.weight], [settings.present_weight], [settings.margin])
+    return [scores.flatten(1) for scores in _scores(videos, *axes)]
+
+
+def calibrate(
+    settings: Decoding, scores: Sequence[Tensor], labels: Sequence[np.ndarray]
+) -> Decoding:
+    """With the temperature and smoothing that give the least Brier score."""
+    truth = torch.from_numpy(np.concatenate(labels)).long()
+    rows = (truth >= 0).nonzero()[:, 0]
+    rows = rows[:: 1 + len(rows) // _CALIBRATION_STEPS]
+    joined, truth = torch.cat(list(scores))[rows], truth[rows, None]
+
+    def error(pair: tuple[float, float]) -> float:
+        probabilities = calibrated(joined, *pair)
+        return float(probabilities.square().sum() - 2 * probabilities.gather(1, truth).sum())
+
+    pairs = ((round(t, 3), s) for t in _TEMPERATURES.tolist() for s in _SMOOTHINGS)
+    temperature, smoothing = min(pairs, key=error)
+    return settings._replace(temperature=temperature, smoothing=smoothing)
+
+
+def _scores(videos: Sequence[HeldOut], *axes: Sequence[float]) -> Iterator[Tensor]:
+    """For each video, (T, weights, present weights, margins, classes)."""
+    weights, present, margins = (
+        torch.tensor(values).view(-1, *[1] * (3 - axis)) for axis, values in enumerate(axes)
+    )
+    for decoder, group in groupby(videos, lambda video: video.decoder):
+        answers = [video.probabilities for video in group]
+        numbers = (
+            max(a.numel() for a in answers) * len(weights) * max(3, len(present) * len(margins))
+        )
+        size = max(_BATCH_NUMBERS // numbers, 1)
+        for batch in (answers[i : i + size] for i in range(0, len(answers), size)):
+            lengths = torch.tensor([len(a) for a in batch])
+            padded = pad_sequence(batch, padding_value=1)[:, :, None, None, None]
+            scores = decoder.scores(padded, lengths.view(-1, 1, 1, 1, 1), weights, present)
+            scores = decoder.held(scores, margins)
+            yield from (scores[:length, index] for index, length in enumerate(lengths))
