@@ -30,6 +30,7 @@ setup(
     package_data={
         "mmsurg": ["py.typed"],
         "mmsurg.benchmark": ["published.json"],
+        "mmsurg.fitting": ["report.html"],
         "mmsurg.prediction": ["report.html"],
         "mmsurg.visualization": ["preview.html"],
     },

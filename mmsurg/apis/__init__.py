@@ -11,5 +11,6 @@ from mmsurg.benchmark.compare import compare
 from mmsurg.benchmark.crossval import cross_validate
 from mmsurg.benchmark.sfpbench import list_work, run_benchmark
 from mmsurg.config import copy_configs, load_config, shipped_configs
+from mmsurg.fitting.run import fit
 from mmsurg.prediction.onnx_export import export_onnx
 from mmsurg.prediction.predictor import Predictor

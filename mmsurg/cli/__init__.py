@@ -11,7 +11,7 @@ from mmsurg.errors import UserError
 from mmsurg.version import __version__
 
 COMMANDS = (
-    *("demo", "predict", "export", "phantom", "check", "convert", "prepare", "extract"),
+    *("demo", "fit", "predict", "export", "phantom", "check", "convert", "prepare", "extract"),
     *("crossval", "sfpbench", "score", "compare", "explain", "configs", "cache"),
 )
 

@@ -24,6 +24,7 @@ from mmsurg.engine.interruption import (
     shield_workers,
     updates_between_stop_checks,
 )
+from mmsurg.engine.logs import bar_title
 from mmsurg.engine.save_budget import SaveBudget
 from mmsurg.errors import UserError, listing
 from mmsurg.models.interfaces import TrainingCallbacks
@@ -241,7 +242,7 @@ class ProgressBarHook(Hook):
     def before_train(self, runner: Runner) -> None:
         name = type(runner.bare_model).__name__
         self.bar = tqdm(
-            desc=f"Training {name}",
+            desc=bar_title.get() or f"Training {name}",
             total=runner.max_iters,
             initial=runner.iter,
             unit="step",

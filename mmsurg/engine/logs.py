@@ -17,6 +17,7 @@ from mmengine.visualization import BaseVisBackend, LocalVisBackend, Visualizer
 from mmsurg.distributed.ranks import on_main
 
 is_quiet = ContextVar("is_quiet", default=False)
+bar_title = ContextVar("bar_title", default="")
 
 
 @contextmanager
@@ -38,12 +39,13 @@ def nested_run() -> Iterator[None]:
 
 
 @contextmanager
-def quietly(quiet: bool = True) -> Iterator[None]:
+def quietly(quiet: bool = True, *, title: str = "") -> Iterator[None]:
     """Inside, a progress bar replaces the log, which is still written to each run's folder."""
     with ExitStack() as stack:
         if quiet:
             stack.enter_context(redirect_stdout(stack.enter_context(open(os.devnull, "w"))))
-            stack.callback(is_quiet.reset, is_quiet.set(True))
+            stack.enter_context(is_quiet.set(True))
+            stack.enter_context(bar_title.set(title))
         stack.enter_context(nested_run())
         yield
 

@@ -42,7 +42,7 @@ def check_dataset(
     name: str,
     root: str | Path | None = None,
     *,
-    split: str | None = None,
+    split: str | Mapping[str, Any] | None = None,
     videos: str | Path | None = None,
     decode: bool = True,
     show: Callable[[Surgery, Frames, Mapping[str, Sequence[str]]], None] | None = None,

@@ -66,6 +66,14 @@ class Folder:
             )
 
 
+def is_read(folder: Path, root: Path) -> bool:
+    """Whether a folder, which need not exist, would count as a part of the dataset at `root`."""
+    folder, root = folder.resolve(), root.resolve()
+    return folder.is_relative_to(root) and not any(
+        folder.is_relative_to(root / name) for name in _SKIPPED_FOLDERS
+    )
+
+
 def base_of(root: Path) -> Path:
     """The folder that holds labels/, even if the root is labels/ itself or a zip's wrapper."""
     if _is_label_folder(root.absolute()):

@@ -1,0 +1,182 @@
+"""The steps of a fit, from checking the data to writing the results."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine import Config
+from mmengine.device import get_device
+
+from mmsurg.engine.logs import quietly
+from mmsurg.errors import UserError, listing
+from mmsurg.evaluation.prediction_files import save_predictions
+from mmsurg.files import file_digest
+from mmsurg.fitting import summary
+from mmsurg.fitting.candidates import (
+    AVERAGE,
+    FINE_TUNED,
+    FROZEN,
+    PATIENTS_FOR_FINE_TUNING,
+    Recipe,
+)
+from mmsurg.fitting.estimate import estimate
+from mmsurg.fitting.features import FrozenFeatures
+from mmsurg.fitting.folds import FoldRunner
+from mmsurg.fitting.report import render_report
+from mmsurg.fitting.selection import Selection
+from mmsurg.fitting.videos import LabelledVideos, find_labelled
+from mmsurg.models.encoders import DEFAULT_ENCODER, named_encoder
+from mmsurg.output_folder import OutputFolder
+from mmsurg.sources.custom.folder import is_read
+from mmsurg.version import __version__
+
+FORMAT_VERSION = 1
+MODEL, CONFIG, REPORT, SUMMARY = RESULTS = ("model.pth", "config.py", "report.html", "fit.json")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What `fit` made.
+
+    Args:
+        checkpoint: The model, trained on every labelled video.
+        report: The HTML page.
+        summary: The report's figures, as in `fit.json`.
+    """
+
+    checkpoint: Path
+    report: Path
+    summary: dict[str, Any]
+
+
+def fit(
+    data: str | Path,
+    out: str | Path,
+    *,
+    causal: bool = False,
+    track: str = "phase",
+    encoder: str | None = None,
+    features: str | Path | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Choose a phase model by cross-validation, and train it on all labelled videos.
+
+    Args:
+        data: The folder of a `custom` dataset.
+        out: The folder for the results.
+        causal: Make a model that sees only the past, and so can stream.
+        track: The labels to learn.
+        encoder: One of `mmsurg.models.encoders.ENCODERS`.
+        features: A folder of `.npy` files that takes the place of an encoder.
+        options: Settings for `configs/fit/frozen_custom.py`, as `--cfg-options` gives them.
+    """
+    root, folder = Path(data).expanduser().absolute(), OutputFolder(out, "fit")
+    if encoder and features:
+        raise UserError("--features takes the place of an encoder. Leave out one of the two.")
+    if is_read(folder.path, root):
+        raise UserError(f"{out} would be read as a part of the dataset. Name a folder outside it.")
+    folder.require_free(RESULTS)
+    encoder = named_encoder(encoder or DEFAULT_ENCODER).name
+    settings = {"data.root": str(root), "data.track": track, "encoder": encoder}
+    if features:
+        settings["data.features"] = str(Path(features).expanduser().absolute())
+    work = folder.path.absolute() / "work"
+    recipe = Recipe(settings | {"model.cls_head.causal": causal} | dict(options or {}), work)
+
+    runner, fine_tunes, notes = _prepare(recipe)
+    videos = runner.videos
+    answers = runner.answers(FROZEN) | (runner.answers([FINE_TUNED]) if fine_tunes else {})
+    selection = Selection(answers, videos.folds)
+    chosen, decoding = selection.choose()
+    cfg = recipe.config(chosen, list(videos.labels), decoding=decoding)
+    checkpoint = runner.train("All videos", cfg)
+
+    held_out, each = selection.held_out(), {c: selection.held_out(c) for c in answers}
+    curve = {
+        count: selection.held_out(chosen, runner.answers([chosen], count)[chosen])
+        for count in videos.curve_patients
+    }
+    figures = {
+        "format": FORMAT_VERSION,
+        "mmsurg": __version__,
+        "checkpoint": file_digest(checkpoint),
+        "causal": bool(cfg.model.cls_head.causal),
+        "track": cfg.train_dataloader.dataset.track,
+        "encoder": encoder if cfg.model.backbone else None,
+        "classes": list(videos.classes),
+        "patients": videos.patient_count,
+        "folds": videos.folds,
+        "chosen": chosen.name,
+        "decoding": decoding._asdict(),
+        "held_out": summary.scores_of(videos, held_out) | summary.phase_errors(videos, held_out),
+        "candidates": {
+            c.name: asdict(c)
+            | summary.scores_of(videos, each[c])
+            | {"undecoded": summary.scores_of(videos, {v: a.probabilities for v, a in own.items()})}
+            for c, own in answers.items()
+        },
+        "learning_curve": summary.learning_curve(
+            videos, curve | {videos.fold_patients: each[chosen]}
+        ),
+        "notes": notes,
+    }
+    _save(folder.path, checkpoint, cfg, figures, runner, held_out)
+    return Fit(folder.path / MODEL, folder.path / REPORT, figures)
+
+
+def _prepare(recipe: Recipe) -> tuple[FoldRunner, bool, list[str]]:
+    """Check, estimate and extract. Also returns whether to try fine-tuning, and the notes."""
+    ids, notes = find_labelled(recipe.unresolved())
+    with quietly():
+        frozen = FrozenFeatures(recipe.config(AVERAGE, ids))
+    videos = LabelledVideos.of(frozen.dataset)
+    if rare := summary.rare_classes(videos):
+        notes.append(f"Fewer than two patients show {listing(rare, 30)}. Label more that do.")
+    _say([*(f"Note: {note}" for note in notes), frozen.dataset.describe()])
+
+    recipe.size_to([len(seconds) for seconds in videos.seconds.values()])
+    has_enough = videos.patient_count >= PATIENTS_FOR_FINE_TUNING
+    fine_tunes = has_enough and frozen.encoder is not None and get_device() == "cuda"
+    _say([estimate(frozen, videos, recipe.config(FINE_TUNED if fine_tunes else AVERAGE, ids))])
+    features = frozen.extract(recipe.work_dir / "features")
+    return FoldRunner(recipe, frozen.dataset, features), fine_tunes, notes
+
+
+def _save(
+    out: Path,
+    checkpoint: Path,
+    cfg: Config,
+    figures: dict[str, Any],
+    runner: FoldRunner,
+    held_out: summary.Probabilities,
+) -> None:
+    folder = OutputFolder(out, "fit", checkpoint=figures["checkpoint"])
+    folder.require_free(RESULTS)
+    if (earlier := folder.checkpoints_of(MODEL)) and folder.checkpoint not in earlier:
+        names = [name for name in (*RESULTS, "predictions") if (out / name).exists()]
+        _say([f"The earlier results moved to {folder.set_aside(names, earlier[-1][:12])}."])
+    folder.copy(checkpoint, MODEL)
+    cfg.work_dir = str(out.absolute() / "rebuilt")
+    with folder.writing(CONFIG) as file:
+        cfg.dump(str(file))
+    folder.write_json(SUMMARY, figures)
+
+    decoded = {}
+    for video_id, seconds in runner.videos.seconds.items():
+        decoded[video_id] = np.full(
+            max(seconds[-1] + 1, runner.dataset.surgeries[video_id].seconds), -1
+        )
+        decoded[video_id][seconds] = held_out[video_id].argmax(-1).numpy()
+    truths = {v: surgery.track(figures["track"]) for v, surgery in runner.dataset.surgeries.items()}
+    folder.write_text(REPORT, render_report(figures, truths, decoded))
+    predictions = OutputFolder(out / "predictions", "fit", option=None)
+    save_predictions(
+        predictions, runner.dataset.source, figures["track"], figures["classes"], decoded
+    )
+
+
+def _say(lines: Sequence[object]) -> None:
+    print(*lines, sep="\n", file=sys.stderr)
