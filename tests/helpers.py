@@ -13,6 +13,7 @@ import torch
 
 from mmsurg.apis import evaluate, load_config, train
 from mmsurg.evaluation import Results
+from mmsurg.models.encoders import ENCODERS
 
 REPO = Path(__file__).parents[1]
 needs_cuda = pytest.mark.cuda
@@ -77,7 +78,9 @@ def phase_options(root, method="causal"):
         **{f"model.backbone.{key}": value for key, value in TINY_SWIN.items()},
     }
     head = {f"model.cls_head.{key}": value for key, value in TINY_HEAD.items()}
-    if method not in ("encoder", "frozen"):
+    if method == "finetune":
+        options["model.backbone.model_name"] = ENCODERS["swin_tiny"].backbone["model_name"]
+    if method not in ("encoder", "finetune", "frozen"):
         options |= {f"stages.encoder.options.{key}": value for key, value in head.items()}
     return options if method == "tecno" else options | head
 

@@ -29,7 +29,7 @@ FORMAT_VERSION = 4
 _TRAINING_ONLY = {
     *("loss_weights", "drop_path_rate", "ema_momentum", "top_k", "distill_temperature"),
     *("with_cp", "freeze_backbone", "dropout", "start_from_teacher", "balance_states"),
-    "transition_entropy",
+    *("transition_entropy", "chunk_frames"),
 }
 _SET_IN_DATA = {"num_frames", "size"}
 

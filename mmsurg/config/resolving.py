@@ -38,7 +38,8 @@ def resolve(cfg: Config, *, stages: bool = True) -> Config:
     require_types(cfg)
     if cfg.get("resolved"):
         stages_hold = {key for stage in cfg.stages.values() for key in stage}
-        is_edited = lookup(cfg, "train_dataloader.global_batch_size") or "options" in stages_hold
+        of_loader = (lookup(cfg, f"train_dataloader.{k}") for k in ("global_batch_size", "augment"))
+        is_edited = any(of_loader) or "options" in stages_hold
         if is_edited or not {*cfg}.isdisjoint(_USED_UP):
             raise UserError(
                 f"{cfg.filename} is resolved, so its datasets, batch size, model and stages each "
@@ -63,6 +64,7 @@ def resolve(cfg: Config, *, stages: bool = True) -> Config:
     resolve_model(cfg)
     if cfg.get("train_dataloader"):
         _resolve_batch(cfg.train_dataloader)
+        _resolve_augment(cfg.train_dataloader)
     settings = {k: v for k, v in cfg.to_dict().items() if k not in _USED_UP and v is not None}
     return Config(settings | {"resolved": True}, filename=cfg.filename)
 
@@ -74,6 +76,21 @@ def work_dir_of(cfg: Config) -> str:
     parts.append("published" if lookup(cfg, "data.protocol") == "published" else None)
     default = Path("work_dirs", path.parent.name, "-".join(filter(None, parts)))
     return str(Path(cfg.get("work_dir") or default).expanduser())
+
+
+def _resolve_augment(loader: dict) -> None:
+    """`augment` stands for a `SequenceAugment` straight after the frames are read."""
+    if not loader.pop("augment", False):
+        return
+    steps = list(loader["dataset"].get("pipeline", ()))
+    kinds = [lookup(step, "type") for step in steps]
+    if "LoadClipFrames" not in kinds:
+        raise UserError(
+            "train_dataloader.augment needs a pipeline with LoadClipFrames. For a model that "
+            "trains on features, set stages.encoder.options.train_dataloader.augment=True."
+        )
+    steps.insert(kinds.index("LoadClipFrames") + 1, {"type": "SequenceAugment"})
+    loader["dataset"]["pipeline"] = steps
 
 
 def _resolve_batch(loader: dict) -> None:

@@ -25,6 +25,7 @@ _TYPES = {
     Mapping | None: ("stages", "methods", "optim_wrapper.clip_grad"),
     int | None: ("randomness.seed", "*batch_size"),
     str | None: ("stages_dir",),
+    bool | None: ("train_dataloader.augment",),
 }
 _LEAST = {
     1: (
@@ -34,6 +35,7 @@ _LEAST = {
         "*.size",
         "*.logger.interval",
         "*_counts",
+        "*.chunk_frames",
     ),
     0: ("*.lr", "*.seed", "*.num_workers"),
 }

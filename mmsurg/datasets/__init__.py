@@ -2,6 +2,7 @@
 
 from mmsurg.datasets.clip_dataset import SurgicalClipDataset
 from mmsurg.datasets.rand_augment import ClipRandAugment
+from mmsurg.datasets.sequence_augment import SequenceAugment
 from mmsurg.datasets.sequence_dataset import SurgicalSequenceDataset
 from mmsurg.datasets.sequence_transforms import LoadSequenceFeatures, PackSequence
 from mmsurg.datasets.splicing import SplicePhases

@@ -48,6 +48,7 @@ class SurgicalSequenceDataset(SurgeryDataset):
 
     It enters the pipeline with `video_id`, `subset`, `length`, `seconds`, `tracks`, `dataset`
     and `truth` (the task's targets), and with `features` or else `frames` and `frame_times`.
+    For stock transforms it is one clip, with `num_clips`, `clip_len` and `modality`.
 
     Args:
         task: The name of a `SequenceTask`. By default it is phase recognition or, with
@@ -177,6 +178,9 @@ class SurgicalSequenceDataset(SurgeryDataset):
             "dataset": self,
             "frames": video.frames,
             "frame_times": seconds,
+            "num_clips": 1,
+            "clip_len": len(seconds),
+            "modality": "RGB",
         }
 
     def target(self, name: str) -> np.ndarray:

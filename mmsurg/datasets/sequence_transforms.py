@@ -9,6 +9,8 @@ from mmaction.structures import ActionDataSample
 from mmcv.transforms import BaseTransform
 from mmengine.structures import BaseDataElement
 
+from mmsurg.errors import UserError
+
 
 @TRANSFORMS.register_module()
 class LoadSequenceFeatures(BaseTransform):
@@ -31,4 +33,9 @@ class PackSequence(BaseTransform):
         truth = {key: torch.tensor(values) for key, values in results["truth"].items()}
         sample.truth, sample.gt_label = BaseDataElement(**truth), truth["label"]
         inputs = np.ascontiguousarray(results["steps" if "steps" in results else "imgs"])
+        if len(inputs) != len(results["seconds"]):
+            raise UserError(
+                f"The pipeline gives {len(inputs)} frames for {len(results['seconds'])} seconds. "
+                "Remove the step that makes several views of a frame, such as ThreeCrop."
+            )
         return {"inputs": torch.from_numpy(inputs), "data_samples": sample}

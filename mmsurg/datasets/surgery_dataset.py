@@ -22,6 +22,7 @@ from mmsurg.sources.check import describe_dataset
 from mmsurg.sources.pictures import recording_digests
 from mmsurg.sources.surgery import describe_units
 from mmsurg.tasks import Task
+from mmsurg.upstream.colour_jitter import repair_colour_jitter
 from mmsurg.upstream.random_state import seed_cpu_generators
 
 
@@ -68,6 +69,7 @@ class SurgeryDataset(BaseDataset, ABC):
     def __init__(
         self, pipeline: Sequence[dict | Callable], test_mode: bool, lazy_init: bool
     ) -> None:
+        repair_colour_jitter()
         super().__init__(
             pipeline=[TRANSFORMS.build(s) if isinstance(s, dict) else s for s in pipeline],
             serialize_data=False,

@@ -29,6 +29,8 @@ def loader_settings(
     settings = cfg[f"{loop}_dataloader"].to_dict() | {"dataset": dataset}
     if "global_batch_size" in settings:
         raise UserError(f"Only training has a global batch. Set {loop}_dataloader.batch_size.")
+    if "augment" in settings:
+        raise UserError(f"Only training is augmented. Remove {loop}_dataloader.augment.")
     if settings.get("batch_sampler") == {"type": "GlobalBatchSampler"}:
         settings["batch_sampler"]["divide"] = divide
     # Slurm gives each task cores of its own, and torchrun does not.

@@ -1,6 +1,7 @@
 """Activation checkpointing."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -26,6 +27,26 @@ def recomputed(function: Callable[..., Any], weights: Sequence[Tensor], *argumen
 
     results = _Recompute.apply(flat, len(leaves), *leaves, *weights)
     return tree_unflatten(results, result_layout[0])
+
+
+def recomputed_in_chunks(
+    function: Callable[[Tensor], Tensor], weights: Sequence[Tensor], batch: Tensor, size: int
+) -> Tensor:
+    """`function(batch)`, with the activations of only `size` rows in memory at a time.
+
+    The rows must not affect each other. `function` may draw random numbers, as dropout does.
+    """
+
+    def seeded(seed: int, chunk: Tensor) -> Tensor:
+        with torch.random.fork_rng([chunk.device] if chunk.is_cuda else []):
+            torch.default_generator.manual_seed(seed)
+            if chunk.is_cuda:
+                torch.cuda.manual_seed(seed)
+            return function(chunk)
+
+    chunks = batch.split(size)
+    calls = (partial(seeded, seed) for seed in torch.randint(2**62, [len(chunks)]).tolist())
+    return torch.cat([recomputed(f, weights, x) for f, x in zip(calls, chunks, strict=True)])
 
 
 class _Recompute(torch.autograd.Function):

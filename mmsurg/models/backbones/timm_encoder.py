@@ -13,6 +13,7 @@ from mmsurg.errors import UserError
 from mmsurg.models.backbones.foreign_weights import backbone_tensors
 from mmsurg.models.interfaces import FrameEncoder, Preprocessing
 from mmsurg.models.weights import load_exactly, read_weight_file
+from mmsurg.ops.recompute import recomputed_in_chunks
 
 # How the parameters are named in a checkpoint of mmsurg's own.
 _OURS = "backbone.model."
@@ -37,7 +38,9 @@ class TimmImageEncoder(FrameEncoder):
         size: The side of a frame.
         pretrained: True for the tag's weights from Hugging Face, a file or URL in a layout that
             timm or `foreign_weights` knows, or None for random weights.
-        with_cp: Activation checkpointing, which trades time for memory.
+        chunk_frames: Training keeps the activations of this many of a video's frames at a time,
+            and computes them again for the backward pass. None keeps them all, which is quicker.
+        with_cp: Activation checkpointing of each block, which also serves clips.
         plain_relu: Puts ReLU in place of a MetaFormer's StarReLU.
         max_min_pool: Adds each channel's greatest and least value over the frame, which makes the
             features three times as wide. A small instrument shows in these, and hardly in a mean.
@@ -70,6 +73,7 @@ class TimmImageEncoder(FrameEncoder):
         model_name: str,
         size: int = 224,
         pretrained: bool | str | None = None,
+        chunk_frames: int | None = 16,
         with_cp: bool = False,
         plain_relu: bool = False,
         max_min_pool: bool = False,
@@ -81,7 +85,7 @@ class TimmImageEncoder(FrameEncoder):
         if files := [key for key in options if key.startswith(("checkpoint", "pretrained"))]:
             raise UserError(f"{files[0]} is not taken. Give weights as model.backbone.pretrained.")
         self.model_name, self.pretrained = model_name, pretrained
-        self.max_min_pool = max_min_pool
+        self.max_min_pool, self.chunk_frames = max_min_pool, chunk_frames
         options |= {"num_classes": 0}
         if _pretrained_cfg(model_name).fixed_input_size:
             options["img_size"] = size
@@ -141,6 +145,12 @@ class TimmImageEncoder(FrameEncoder):
         return self
 
     def forward(self, frames: Tensor) -> Tensor:
+        if not (self.training and self.chunk_frames and len(frames) > self.chunk_frames):
+            return self.features(frames)
+        # Frames do not affect each other, so the gradients are those of one pass.
+        return recomputed_in_chunks(self.features, [*self.parameters()], frames, self.chunk_frames)
+
+    def features(self, frames: Tensor) -> Tensor:
         if not self.max_min_pool:
             return self.model(frames)
         patches = maps = self.model.forward_features(frames)
