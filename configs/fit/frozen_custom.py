@@ -6,11 +6,15 @@ _base_ = [
     "../_base_/runtime.py",
 ]
 
-encoder = "dinov2_small"
 data = dict(name="custom", crop_borders=True)
 model = dict(
     type="PhaseRecognizer",
-    backbone=dict(type="TimmImageEncoder", max_min_pool=True),
+    backbone=dict(
+        type="TimmImageEncoder",
+        model_name="vit_small_patch14_dinov2.lvd142m",
+        pretrained=True,
+        max_min_pool=True,
+    ),
     cls_head=dict(
         type="EnsembleHead",
         causal=False,
@@ -39,6 +43,6 @@ train_dataloader = dict(
     dataset=dict(pipeline=[dict(type="SplicePhases"), dict(type="PackSequence")])
 )
 # Heads this small are no quicker in bf16.
-optim_wrapper = dict(type="OptimWrapper", optimizer=dict(lr=3e-3))
+optim_wrapper = dict(type="OptimWrapper", optimizer=dict(type="AdamW", lr=3e-3, weight_decay=0.5))
 param_scheduler = dict(type="WarmupCosineLR", by_epoch=False, warmup_share=0.05)
 default_hooks = dict(checkpoint=dict(save_best="phase/accuracy"))

@@ -36,7 +36,7 @@ class SplicePhases(BaseTransform):
         stretch: A phase becomes up to this many times longer or shorter.
     """
 
-    def __init__(self, swap: float = 0.5, stretch: float = 1.5) -> None:
+    def __init__(self, swap: float = 0.7, stretch: float = 1.5) -> None:
         self.swap, self.stretch = swap, stretch
         self._examples: dict[int, list[_Run]] = {}
 

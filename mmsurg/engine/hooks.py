@@ -246,6 +246,7 @@ class ProgressBarHook(Hook):
             total=runner.max_iters,
             initial=runner.iter,
             unit="step",
+            delay=1,
             mininterval=0.1 if sys.stderr.isatty() else 15,
             disable=not is_main_process(),
         )

@@ -15,7 +15,7 @@ from mmsurg.models.decoding.decoder import Decoding
 
 # HID-SSM's stride brings a typical video to about this many steps.
 _STEPS_IN_VIDEO, _LONGEST_STRIDE = 300, 16
-_UPDATES, _EPOCHS = 1000, (8, 40)
+_UPDATES, _EPOCHS = 700, (8, 40)
 # With fewer, a fine-tuned encoder learns the patients and not the phases.
 PATIENTS_FOR_FINE_TUNING = 10
 _NO_LOOPS = ("val_dataloader", "val_cfg", "val_evaluator", "test_dataloader", "test_cfg")
@@ -40,7 +40,7 @@ class Candidate:
 
 PROBE = Candidate("probe", "Linear probe", ("probe",))
 AVERAGE = Candidate("average", "Average of the two", ("probe", "hid_ssm"))
-# A tie goes to the earlier, which is the simpler.
+# The simplest first.
 FROZEN = (PROBE, Candidate("hid_ssm", "HID-SSM", ("hid_ssm",)), AVERAGE)
 FINE_TUNED = Candidate("fine_tuned", "Average, with a fine-tuned encoder", AVERAGE.heads, True)
 

@@ -50,7 +50,7 @@ class FoldRunner:
             features = None if trained.fine_tunes else self.features
             cfg = self.recipe.config(trained, self.videos.beside(fold, patients), features=features)
             title = f"Fold {number} of {len(folds)}{', fine-tuned' if trained.fine_tunes else ''}"
-            checkpoint = self.train(f"{title}, learning curve" if patients else title, cfg)
+            checkpoint = self.train(f"{title}, {patients} patients" if patients else title, cfg)
             predictor = Predictor.from_checkpoint(checkpoint)
             decoder = predictor.model.get_submodule("decoder").cpu()
             for video_id, outputs in zip(fold, self._outputs(predictor, fold), strict=True):

@@ -28,7 +28,7 @@ from mmsurg.fitting.folds import FoldRunner
 from mmsurg.fitting.report import render_report
 from mmsurg.fitting.selection import Selection
 from mmsurg.fitting.videos import LabelledVideos, find_labelled
-from mmsurg.models.encoders import DEFAULT_ENCODER, named_encoder
+from mmsurg.models.encoders import ENCODERS
 from mmsurg.output_folder import OutputFolder
 from mmsurg.sources.custom.folder import is_read
 from mmsurg.version import __version__
@@ -79,7 +79,6 @@ def fit(
     if is_read(folder.path, root):
         raise UserError(f"{out} would be read as a part of the dataset. Name a folder outside it.")
     folder.require_free(RESULTS)
-    encoder = named_encoder(encoder or DEFAULT_ENCODER).name
     settings = {"data.root": str(root), "data.track": track, "encoder": encoder}
     if features:
         settings["data.features"] = str(Path(features).expanduser().absolute())
@@ -88,13 +87,16 @@ def fit(
 
     runner, fine_tunes, notes = _prepare(recipe)
     videos = runner.videos
+    _say([f"Cross-validating the candidates on {len(videos.folds)} folds."])
     answers = runner.answers(FROZEN) | (runner.answers([FINE_TUNED]) if fine_tunes else {})
     selection = Selection(answers, videos.folds)
     chosen, decoding = selection.choose()
     cfg = recipe.config(chosen, list(videos.labels), decoding=decoding)
+    _say([f"Training the best on all videos: {chosen.title}."])
     checkpoint = runner.train("All videos", cfg)
 
     held_out, each = selection.held_out(), {c: selection.held_out(c) for c in answers}
+    _say(["Training on fewer patients, for the learning curve."] if videos.curve_patients else [])
     curve = {
         count: selection.held_out(chosen, runner.answers([chosen], count)[chosen])
         for count in videos.curve_patients
@@ -105,7 +107,7 @@ def fit(
         "checkpoint": file_digest(checkpoint),
         "causal": bool(cfg.model.cls_head.causal),
         "track": cfg.train_dataloader.dataset.track,
-        "encoder": encoder if cfg.model.backbone else None,
+        "encoder": _encoder_name(recipe) if cfg.model.backbone else None,
         "classes": list(videos.classes),
         "patients": videos.patient_count,
         "folds": videos.folds,
@@ -145,6 +147,13 @@ def _prepare(recipe: Recipe) -> tuple[FoldRunner, bool, list[str]]:
     return FoldRunner(recipe, frozen.dataset, features), fine_tunes, notes
 
 
+def _encoder_name(recipe: Recipe) -> str:
+    """As `--encoder` takes it or, if it is none of those, as timm does."""
+    backbone = recipe.unresolved().model.backbone.to_dict()
+    named = (name for name, e in ENCODERS.items() if e.backbone.items() <= backbone.items())
+    return next(named, backbone.get("model_name", backbone["type"]))
+
+
 def _save(
     out: Path,
     checkpoint: Path,
@@ -179,4 +188,5 @@ def _save(
 
 
 def _say(lines: Sequence[object]) -> None:
-    print(*lines, sep="\n", file=sys.stderr)
+    for line in lines:
+        print(line, file=sys.stderr)

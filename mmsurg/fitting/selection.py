@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from mmsurg.fitting.candidates import Candidate
@@ -20,7 +21,7 @@ class Selection:
     """A fold is always decoded with what the other folds chose.
 
     Args:
-        answers: Each candidate's held-out answers for all videos.
+        answers: Each candidate's held-out answers for all videos, the simplest candidate first.
         folds: The videos that each fold held out.
     """
 
@@ -36,7 +37,7 @@ class Selection:
         """The best on all videos but those `without`, calibrated on the same videos."""
         rows = [row for row, video_id in enumerate(self.ids) if video_id not in without]
         best = {c: best_decoding(g[rows]) for c, g in self._grids.items() if only in (None, c)}
-        candidate = max(best, key=lambda candidate: best[candidate][1])
+        candidate = simplest_good({c: scores for c, (_, scores) in best.items()})
         choice = Choice(candidate, best[candidate][0])
         videos = [self.answers[candidate][video_id] for video_id in self.ids]
         if choice not in self._scores:
@@ -55,3 +56,16 @@ class Selection:
             for video_id, scores in zip(fold, decoded_scores(videos, decoding), strict=True):
                 found[video_id] = calibrated(scores, decoding.temperature, decoding.smoothing)
         return found
+
+
+def simplest_good(scores: Mapping[Candidate, np.ndarray]) -> Candidate:
+    """The first that is within one standard error of the best, from each one's score by video.
+
+    Among a few videos, the best is often merely the luckiest.
+    """
+    best = max(scores.values(), key=np.mean)
+
+    def is_close(gaps: np.ndarray) -> bool:
+        return len(gaps) < 2 or gaps.mean() <= gaps.std(ddof=1) / np.sqrt(len(gaps))
+
+    return next(candidate for candidate, own in scores.items() if is_close(best - own))

@@ -30,6 +30,7 @@ SHRINK = {
     "model = dict(backbone=dict(model_name='test_resnet', pretrained=None))",
     "../surgfutr/baseline_custom": "model['backbone'].update(model_name='test_vit', "
     "pretrained=None)",
+    "../fit/frozen_custom": "model['backbone'].update(model_name='test_vit', pretrained=None)",
     "datasets/clips": "data['size'] = 32",
     "datasets/phase_features": "data['size'] = 32",
     "schedules/adam_20e": "train_cfg['max_epochs'] = 1",
@@ -51,7 +52,9 @@ RUN_ELSEWHERE = re.compile(
 )
 DATASETS = {
     "forecaster": ["multibypass140"],
+    "README": ["custom"],
     "custom": ["custom"],
+    "fit": ["custom"],
     "labels": ["custom"],
     "surgfutr": ["custom"],
     "data": ["cholect50", "autolaparo"],
@@ -124,7 +127,10 @@ def test_a_pages_commands_and_examples_run(page, project, monkeypatch):
         shutil.rmtree("predictions")
     if folder := {"sfpbench": "configs", "extending": "shrunken"}.get(page.stem):
         monkeypatch.setattr("mmsurg.benchmark.cells.shipped_configs", Path(folder).absolute)
-    for name in DATASETS.get(page.stem, ()):
+    monkeypatch.setattr("mmsurg.fitting.candidates.shipped_configs", Path("configs").absolute)
+    monkeypatch.setattr("mmsurg.fitting.candidates._EPOCHS", (1, 1))
+    monkeypatch.setattr("mmsurg.fitting.videos.FOLDS", 2)
+    for name in DATASETS.get(page.stem, ()) if page.parent.name != "data_prep" else ():
         seconds = 400 if page.stem == "sfpbench" else 60
         options = {"videos": 6, "seconds": seconds, "height": 18, "mp4": name == "custom"}
         write_phantom(name, f"data/{name}", **options)

@@ -18,7 +18,7 @@ from mmsurg.cli import main
 from mmsurg.datasets import SurgicalSequenceDataset
 from mmsurg.fitting import summary
 from mmsurg.fitting.candidates import FROZEN, PROBE
-from mmsurg.fitting.selection import Selection
+from mmsurg.fitting.selection import Selection, simplest_good
 from mmsurg.fitting.videos import LabelledVideos
 from mmsurg.models.decoding.tuning import HeldOut
 from mmsurg.models.feature_extractor import FeatureExtractor
@@ -190,6 +190,13 @@ def test_a_folds_own_labels_choose_nothing_for_it():
     }
     before, after = (Selection(each, folds).held_out() for each in (answers, changed))
     assert all(torch.equal(before[v], after[v]) == (v in folds[0]) for v in truths)
+
+
+def test_a_larger_candidate_must_win_by_more_than_luck():
+    probe, network = FROZEN[:2]
+    scores = np.array([70.0, 80, 60, 90])
+    assert simplest_good({probe: scores, network: scores + np.array([12, -6, 3, -1])}) == probe
+    assert simplest_good({probe: scores, network: scores + np.array([3, 1, 2, 2])}) == network
 
 
 @given(st.lists(st.integers(0, 12), min_size=2).filter(lambda numbers: len({*numbers}) > 1))

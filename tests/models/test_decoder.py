@@ -23,15 +23,7 @@ from mmsurg.models import (
 )
 from mmsurg.models.decoding.decoder import Decoding
 from mmsurg.models.decoding.phase_hmm import PhaseHMM
-from mmsurg.models.decoding.tuning import (
-    EDIT_WEIGHT,
-    MARGINS,
-    PRESENT_WEIGHTS,
-    WEIGHTS,
-    HeldOut,
-    score_grid,
-    tune,
-)
+from mmsurg.models.decoding.tuning import EDIT_WEIGHT, GRID, HeldOut, score_grid, tune
 from mmsurg.scores.calibration import calibration_error
 from mmsurg.scores.segments import segment_scores
 from tests.helpers import TINY_HEAD, TINY_SWIN
@@ -88,11 +80,9 @@ def test_it_learns_the_order_and_the_mean_lengths():
     assert leaving[2, 0] > 100 * leaving[2, 1] > 0
 
 
-@given(
-    st.integers(0, 999), *(st.sampled_from(axis) for axis in (WEIGHTS, PRESENT_WEIGHTS, MARGINS))
-)
-def test_steps_equal_the_whole_video(seed, weight, present, margin):
-    decoder = learned(True, **Decoding(weight, present, margin, 1.7, 0.05)._asdict())
+@given(st.integers(0, 999), st.tuples(*map(st.sampled_from, GRID)))
+def test_steps_equal_the_whole_video(seed, settings):
+    decoder = learned(True, **Decoding(*settings, 1.7, 0.05)._asdict())
     random, state, answers = np.random.default_rng(seed), decoder.initial_state(), []
     probabilities = noisy(random.integers(0, 4, 4).repeat(8), random)
     assert not any(tensor.any() for tensor in state)
@@ -129,9 +119,9 @@ def test_the_grid_scores_videos_of_any_lengths_as_the_decoder_alone_would(causal
     truths = [operation(random, order) for order in (ORDER, ORDER[:2], ORDER[1:])]
     videos = [HeldOut(decoder, noisy(t, random), np.r_[t[:20], -1, t[21:]]) for t in truths]
     grid = score_grid(videos)
-    for cell in list(np.ndindex(grid.shape))[::5]:
-        video, axes = videos[cell[0]], (WEIGHTS, PRESENT_WEIGHTS, MARGINS)
-        decoder.use(Decoding(*(axis[i] for axis, i in zip(axes, cell[1:], strict=True))))
+    for cell in list(np.ndindex(grid.shape))[::17]:
+        video = videos[cell[0]]
+        decoder.use(Decoding(*(axis[i] for axis, i in zip(GRID, cell[1:], strict=True))))
         decoded = decoder(video.probabilities).argmax(1).numpy()[video.labels >= 0]
         truth = video.labels[video.labels >= 0]
         edit = segment_scores(truth, decoded)["edit"]
@@ -139,7 +129,7 @@ def test_the_grid_scores_videos_of_any_lengths_as_the_decoder_alone_would(causal
 
 
 def test_a_class_without_examples_is_not_promoted():
-    decoder = HMMDecoder(num_classes=3, causal=False)
+    decoder = HMMDecoder(num_classes=3, causal=False, prior_weight=1)
     decoder.learn([np.repeat([0, 1], 50)])
     assert 2 not in decoder(torch.tensor([[0.5, 0.4, 0.1]] * 500)).argmax(1)
 

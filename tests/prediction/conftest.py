@@ -42,7 +42,6 @@ def decoded(root):
         "model.cls_head.causal": True,
         "model.cls_head.heads.hid_ssm.stride": 3,
         "model.cls_head.heads.hid_ssm.head.global_layers": 0,
-        "encoder": None,
         "train_cfg.max_epochs": 1,
     }
 

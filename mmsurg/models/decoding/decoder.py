@@ -24,6 +24,8 @@ class Decoding(NamedTuple):
     Args:
         weight: The power to which each second's evidence is raised. Neighbouring seconds look
             alike, so each counts for less than 1.
+        prior_weight: The power of the classes' shares by which the evidence is divided, since the
+            HMM has a prior of its own. A probe needs 1, and a head that knows the past often 0.
         present_weight: The power at which the head's own answer is multiplied in again. It lets a
             causal decoder follow a change of phase sooner.
         margin: The lead in log probability that another phase needs, to replace the one that a
@@ -33,6 +35,7 @@ class Decoding(NamedTuple):
     """
 
     weight: float = 0.25
+    prior_weight: float = 0.0
     present_weight: float = 0.0
     margin: float = 0.0
     temperature: float = 1.0
@@ -101,25 +104,21 @@ class HMMDecoder(nn.Module):
     def forward(self, probabilities: Tensor) -> Tensor:
         # A loop of tiny steps is quicker on a CPU.
         decoder = self if probabilities.is_cpu else copy.deepcopy(self).cpu()
-        weight, present_weight, margin, temperature, smoothing = decoder.values
-        scores = decoder.scores(
-            probabilities.detach().cpu(), torch.tensor([len(probabilities)]), weight, present_weight
-        )
-        decoded = calibrated(decoder.held(scores, margin), temperature, smoothing)
-        return decoded.to(probabilities.device)
+        *decoding, temperature, smoothing = decoder.values
+        lengths = torch.tensor([len(probabilities)])
+        scores = decoder.scores(probabilities.detach().cpu(), lengths, *decoding)
+        return calibrated(scores, temperature, smoothing).to(probabilities.device)
 
-    def scores(
-        self, probabilities: Tensor, lengths: Tensor, weight: Tensor, present_weight: Tensor
-    ) -> Tensor:
-        """Log probabilities, up to a constant, for (T, ..., classes). The settings broadcast."""
-        evidence = _log(probabilities)
-        likelihoods = self._likelihood(evidence, weight)
+    def scores(self, probabilities: Tensor, lengths: Tensor, *decoding: Tensor) -> Tensor:
+        """The decoded log probabilities, up to a constant and before calibration.
+
+        `probabilities` is (T, ..., classes). `lengths`, as `PhaseHMM.posterior` takes them, and the
+        first four settings of `Decoding` broadcast with it, so one pass can try many.
+        """
+        (weight, prior_weight, present_weight, margin), evidence = decoding, _log(probabilities)
+        likelihoods = self._likelihood(evidence, weight, prior_weight)
         posterior = self.hmm.posterior(likelihoods, lengths, causal=self.causal)
-        return _log(posterior) + present_weight * evidence
-
-    def held(self, scores: Tensor, margin: Tensor) -> Tensor:
-        """`scores` (T, ..., classes), with `margin` added to the class of the step before."""
-        scores = scores + torch.zeros_like(margin)
+        scores = _log(posterior) + present_weight * evidence + torch.zeros_like(margin)
         if self.causal and margin.any():
             bonus = margin.expand(*scores.shape[1:-1], 1)
             for before, now in pairwise(scores):
@@ -132,16 +131,15 @@ class HMMDecoder(nn.Module):
 
     def step(self, probabilities: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """What `forward` gives for one more second (1, num_classes), and the next state."""
-        weight, present_weight, margin, temperature, smoothing = self.values.unbind()
+        weight, prior_weight, present_weight, margin, temperature, smoothing = self.values.unbind()
         evidence, (belief, last) = _log(probabilities), state
-        belief = self.hmm.step(belief, self._likelihood(evidence, weight))
+        belief = self.hmm.step(belief, self._likelihood(evidence, weight, prior_weight))
         scores = _log(self.hmm.phases(belief)) + present_weight * evidence + margin * last
         chosen = F.one_hot(scores.argmax(-1), scores.shape[-1]).float()
         return calibrated(scores, temperature, smoothing), [belief, chosen]
 
-    def _likelihood(self, evidence: Tensor, weight: Tensor) -> Tensor:
-        # The HMM has its own prior over the phases, so the head's is divided out.
-        return (weight * (evidence - self.log_prior)).softmax(-1)
+    def _likelihood(self, evidence: Tensor, weight: Tensor, prior_weight: Tensor) -> Tensor:
+        return (weight * (evidence - prior_weight * self.log_prior)).softmax(-1)
 
 
 def calibrated(scores: Tensor, temperature: Tensor | float, smoothing: Tensor | float) -> Tensor:

@@ -1,8 +1,9 @@
 """Choosing a decoder's settings, and calibrating it, on held-out predictions."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import batched, groupby
 
 import numpy as np
 import torch
@@ -12,9 +13,13 @@ from torch.nn.utils.rnn import pad_sequence
 from mmsurg.models.decoding.decoder import Decoding, HMMDecoder, calibrated
 from mmsurg.scores.segments import edit_score
 
-WEIGHTS = (0.025, 0.05, 0.1, 0.17, 0.28, 0.45, 0.75, 1.5)
-# Only a causal decoder gains from these.
-PRESENT_WEIGHTS, MARGINS = (0.0, 0.4, 1.0), (0.0, 0.4, 1.1)
+# The values to try, in the order of `Decoding`. Only a causal decoder gains from the last two.
+GRID = (
+    (0.025, 0.05, 0.1, 0.17, 0.28, 0.45, 0.75, 1.5),
+    (0.0, 0.5, 1.0),
+    (0.0, 0.4, 1.0),
+    (0.0, 0.4, 1.1),
+)
 # A point of accuracy is worth ten of the edit score.
 EDIT_WEIGHT = 0.1
 _TEMPERATURES, _SMOOTHINGS = torch.logspace(-0.5, 1.3, 19), (0.002, 0.01, 0.03, 0.1, 0.2, 0.4)
@@ -44,9 +49,8 @@ def tune(videos: Sequence[HeldOut]) -> Decoding:
 
 
 def score_grid(videos: Sequence[HeldOut]) -> np.ndarray:
-    """Accuracy plus the weighted edit score: [videos, weights, present weights, margins]."""
-    count = None if videos[0].decoder.causal else 1
-    axes = (WEIGHTS, PRESENT_WEIGHTS[:count], MARGINS[:count])
+    """Accuracy plus the weighted edit score: [videos, ...], with the axes of `GRID`."""
+    axes = GRID if videos[0].decoder.causal else (*GRID[:2], (0.0,), (0.0,))
     grid = np.empty((len(videos), *map(len, axes)))
     for merit, video, scores in zip(grid, videos, _scores(videos, *axes), strict=True):
         labels = video.labels[video.labels >= 0]
@@ -57,18 +61,18 @@ def score_grid(videos: Sequence[HeldOut]) -> np.ndarray:
     return grid
 
 
-def best_decoding(grid: np.ndarray) -> tuple[Decoding, float]:
-    """The best settings for some rows of `score_grid`, not yet calibrated, and their score."""
+def best_decoding(grid: np.ndarray) -> tuple[Decoding, np.ndarray]:
+    """The best settings for some rows of `score_grid`, not yet calibrated, and each row's score."""
     # A few videos give a ragged curve, so each weight is judged with its neighbours.
-    mean = np.pad(grid.mean(0), [(1, 1), (0, 0), (0, 0)], "edge")
-    merit = (mean[:-2] + 2 * mean[1:-1] + mean[2:]) / 4
-    weight, present, margin = np.unravel_index(merit.argmax(), merit.shape)
-    return Decoding(WEIGHTS[weight], PRESENT_WEIGHTS[present], MARGINS[margin]), float(merit.max())
+    padded = np.pad(grid, [(0, 0), (1, 1), *[(0, 0)] * 3], "edge")
+    merit = (padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]) / 4
+    cell = np.unravel_index(merit.mean(0).argmax(), merit.shape[1:])
+    return Decoding(*(axis[i] for axis, i in zip(GRID, cell, strict=True))), merit[:, *cell]
 
 
 def decoded_scores(videos: Sequence[HeldOut], settings: Decoding) -> list[Tensor]:
     """Each video's (T, classes), as `calibrated` takes them."""
-    axes = ([settings.weight], [settings.present_weight], [settings.margin])
+    axes = ([value] for value in settings[: len(GRID)])
     return [scores.flatten(1) for scores in _scores(videos, *axes)]
 
 
@@ -91,19 +95,16 @@ def calibrate(
 
 
 def _scores(videos: Sequence[HeldOut], *axes: Sequence[float]) -> Iterator[Tensor]:
-    """For each video, (T, weights, present weights, margins, classes)."""
-    weights, present, margins = (
-        torch.tensor(values).view(-1, *[1] * (3 - axis)) for axis, values in enumerate(axes)
-    )
+    """For each video, (T, ..., classes), with the `axes` of settings between."""
+    settings = [
+        torch.tensor(values).view(-1, *[1] * (len(axes) - i)) for i, values in enumerate(axes)
+    ]
+    cells, ones = math.prod(map(len, axes)), [1] * len(axes)
     for decoder, group in groupby(videos, lambda video: video.decoder):
         answers = [video.probabilities for video in group]
-        numbers = (
-            max(a.numel() for a in answers) * len(weights) * max(3, len(present) * len(margins))
-        )
-        size = max(_BATCH_NUMBERS // numbers, 1)
-        for batch in (answers[i : i + size] for i in range(0, len(answers), size)):
-            lengths = torch.tensor([len(a) for a in batch])
-            padded = pad_sequence(batch, padding_value=1)[:, :, None, None, None]
-            scores = decoder.scores(padded, lengths.view(-1, 1, 1, 1, 1), weights, present)
-            scores = decoder.held(scores, margins)
+        size = max(_BATCH_NUMBERS // (cells * max(a.numel() for a in answers)), 1)
+        for batch in batched(answers, size, strict=False):
+            lengths, padded = torch.tensor([*map(len, batch)]), pad_sequence([*batch], False, 1)
+            padded = padded.unflatten(1, (-1, *ones))
+            scores = decoder.scores(padded, lengths.view(-1, *ones, 1), *settings)
             yield from (scores[:length, index] for index, length in enumerate(lengths))
