@@ -11,6 +11,7 @@ from mmengine import Config
 
 from mmsurg.config import load_config, resolve, shipped_configs
 from mmsurg.config.files import apply_options
+from mmsurg.dotted import is_under
 from mmsurg.models.decoding.decoder import Decoding
 
 # HID-SSM's stride brings a typical video to about this many steps.
@@ -18,7 +19,6 @@ _STEPS_IN_VIDEO, _LONGEST_STRIDE = 300, 16
 _UPDATES, _EPOCHS = 700, (8, 40)
 # With fewer, a fine-tuned encoder learns the patients and not the phases.
 PATIENTS_FOR_FINE_TUNING = 10
-_NO_LOOPS = ("val_dataloader", "val_cfg", "val_evaluator", "test_dataloader", "test_cfg")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,10 @@ class Recipe:
     def unresolved(self, fine_tunes: bool = False) -> Config:
         if fine_tunes not in self._files:
             name = "fine_tuned_custom.py" if fine_tunes else "frozen_custom.py"
-            self._files[fine_tunes] = load_config(shipped_configs() / "fit" / name, self.options)
+            own = {
+                k: v for k, v in self.options.items() if fine_tunes or not is_under(k, ["stages"])
+            }
+            self._files[fine_tunes] = load_config(shipped_configs() / "fit" / name, own)
         sized = {name: value for name, value in self.sized.items() if name not in self.options}
         return apply_options(copy.deepcopy(self._files[fine_tunes]), sized)
 
@@ -83,7 +86,7 @@ class Recipe:
         """Resolved, to train on `videos` with no validation. `features` replace the encoder."""
         cfg = self.unresolved(candidate.fine_tunes)
         options: dict[str, Any] = {
-            **dict.fromkeys((*_NO_LOOPS, "test_evaluator")),
+            **dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator")),
             "data.split": {"_delete_": True, "train": list(videos), "val": [], "test": []},
             "default_hooks.checkpoint": {"save_best": None, "interval": 0},
             "work_dir": str(self.work_dir / candidate.name),

@@ -65,11 +65,10 @@ def estimate(features: FrozenFeatures, videos: LabelledVideos, cfg: Config) -> E
     row = 4 * features.model.cls_head.in_channels
     weights = 4 * sum(parameter.numel() for parameter in features.model.parameters())
     memory = _BYTES_OF_LIBRARIES + 6 * weights + 3 * row * min(seconds, MOST_SECONDS)
-    disk = 2 * weights + (row * (sum(missing.values()) + seconds) if features.encoder else 0)
+    disk = 2.0 * weights + (row * (sum(missing.values()) + seconds) if features.encoder else 0)
     if encoder_epochs:
-        training += training + seconds * frame * (
-            runs + passes * encoder_epochs * _COST_OF_LEARNING
-        )
+        encodings = runs + passes * encoder_epochs * _COST_OF_LEARNING
+        training = 2 * training + encodings * seconds * frame
         disk += runs * (4 * weights + row * seconds) + _BYTES_OF_A_CACHED_FRAME * seconds
     return Estimate(sum(missing.values()), sum(missing.values()) * frame, training, memory, disk)
 

@@ -56,6 +56,9 @@ class FrozenFeatures:
             return cast(Path, self.dataset.feature_folder)
         self.dataset.use_encoder(self.encoder)
         folder.mkdir(parents=True, exist_ok=True)
+        for file in folder.glob("*.npy"):
+            if file.stem not in self.dataset.videos:
+                file.unlink()
         for video_id, video in self.dataset.videos.items():
             features = self.dataset.features_of(video_id).read()
             write_feature_file(folder / f"{video_id}.npy", video.seconds, features)

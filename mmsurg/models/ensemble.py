@@ -39,12 +39,10 @@ class EnsembleHead(TemporalHead):
         super().__init__(in_channels, num_classes)
         offered = {"in_channels": in_channels, "num_classes": num_classes, "causal": causal}
         # Sorted, as a dumped config is, so that it draws the same first weights.
-        built = {
-            k: build_part(heads[k], TemporalHead, **offered) for k in sorted(heads) if heads[k]
-        }
+        built = {k: build_part(h, TemporalHead, **offered) for k, h in sorted(heads.items()) if h}
         if not built:
             raise UserError("An EnsembleHead needs a head. Give one in model.cls_head.heads.")
-        self.heads = cast(dict[str, TemporalHead], nn.ModuleDict(built))
+        self.heads = cast(Mapping[str, TemporalHead], nn.ModuleDict(built))
         self.causal = all(head.causal for head in built.values())
 
     def forward(self, features: Tensor, seconds: Tensor) -> Outputs:
@@ -64,7 +62,7 @@ class EnsembleHead(TemporalHead):
         return self._joined(o for o, _ in steps), [tensor for _, own in steps for tensor in own]
 
     def loss(self, outputs: Outputs, targets: Outputs) -> dict[str, Tensor]:
-        losses = {}
+        losses: dict[str, Tensor] = {}
         for name, head in self.heads.items():
             own = {k.partition(".")[2]: v for k, v in outputs.items() if k.startswith(f"{name}.")}
             losses |= {f"{name}.{key}": value for key, value in head.loss(own, targets).items()}

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mmsurg import Predictor, UserError
-from mmsurg.apis import fit, load_config, train
+from mmsurg.apis import evaluate, fit, load_config, train
+from mmsurg.checkpoints import read_record
 from mmsurg.cli import main
 from mmsurg.datasets import SurgicalSequenceDataset
 from mmsurg.fitting import summary
@@ -24,6 +25,7 @@ from mmsurg.models.decoding.tuning import HeldOut
 from mmsurg.models.feature_extractor import FeatureExtractor
 from mmsurg.phantom import write_phantom
 from mmsurg.scores.segments import runs
+from mmsurg.sources import read_dataset
 from mmsurg.stages.training import Trainer
 from tests.helpers import assert_same_weights, needs_cuda
 from tests.models.test_decoder import learned, noisy, operation
@@ -109,6 +111,22 @@ def test_the_saved_config_rebuilds_the_model(fitted):
     assert_same_weights(train(cfg, quiet=True), fitted.checkpoint)
 
 
+def test_the_saved_config_tests_the_model_on_new_videos(fitted):
+    root = write_dataset(Path("new"), {"x": 1, "y": 2})
+    place = {"root": "new", "features": "new/features", "split.test": ["y"]}
+    options = {f"test_dataloader.dataset.{key}": value for key, value in place.items()}
+    cfg = load_config(fitted.checkpoint.with_name("config.py"), options | {"work_dir": "tested"})
+    ((decoded, _),) = (
+        Predictor.from_checkpoint(fitted.checkpoint)
+        .predict(root / "features/y.npy")
+        .labels()
+        .values()
+    )
+    truth = read_dataset("custom", root)["y"].track("phase")
+    expected = 100 * (decoded == truth)[(decoded >= 0) & (truth >= 0)].mean()
+    assert evaluate(cfg, fitted.checkpoint, quiet=True)["phase/accuracy"] == pytest.approx(expected)
+
+
 def test_a_second_fit_trains_nothing_and_keeps_a_changed_file(fitted, monkeypatch, capsys):
     root = Path(shutil.copytree(fitted.checkpoint.parents[1], "moved"))
     monkeypatch.setattr(Trainer, "train", None)
@@ -148,14 +166,19 @@ def test_a_new_video_is_the_only_one_extracted_and_the_earlier_model_is_kept(mon
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_with_a_gpu_and_enough_patients_each_fold_fine_tunes_its_own_encoder(device, monkeypatch):
-    write_phantom("custom", "data", videos=2, seconds=20, height=18)
+    write_phantom("custom", "data", videos=3, seconds=20, height=18)
+    first, *others = (file.stem for file in Path("data/videos").iterdir())
+    Path("data/patients.csv").write_text(
+        "\n".join(["video,patient", f"{first},a", *(f"{v},b" for v in others)])
+    )
+    Path("data/split.json").unlink()
     monkeypatch.setattr("mmsurg.fitting.run.PATIENTS_FOR_FINE_TUNING", 2)
     monkeypatch.setattr("mmsurg.fitting.run.get_device", lambda: "cuda")
     options = TINY | {"stages.encoder.options.train_cfg.max_epochs": 1}
     assert "fine_tuned" in fit("data", "out", options=options).summary["candidates"]
-    encoders = [Predictor.from_checkpoint(f) for f in Path("out").rglob("finetune*/epoch_1.pth")]
-    first, second = (e.record["trained_on"] for e in encoders if len(e.record["trained_on"]) == 2)
-    assert {*first}.isdisjoint(second)
+    seen = [{*read_record(f)["trained_on"]} for f in Path("out").rglob("finetune*/epoch_1.pth")]
+    one, two, *_ = sorted(seen, key=len)
+    assert len(two) == 2 * len(one) and one.isdisjoint(two)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_it_learns_the_order_and_the_mean_lengths():
         [np.repeat([2, 0, 1], [10, 30, 60]), np.r_[[2] * 8, gap, [2] * 12, [0] * 50, [1] * 9]]
     )
     stay = hmm.transitions.diagonal().view(3, 3)
-    np.testing.assert_allclose((1 / (1 - stay)).sum(1), [40, 34.5, 15], rtol=1e-3)
+    np.testing.assert_allclose((1 / (1 - stay)).sum(1), [40, 34.5, 18.5], rtol=1e-3)
     assert hmm.start.argmax() // 3 == 2 and hmm.end.argmax() // 3 == 1
     leaving = hmm.transitions.view(3, 3, 3, 3)[:, -1, :, 0]
     assert leaving[2, 0] > 100 * leaving[2, 1] > 0

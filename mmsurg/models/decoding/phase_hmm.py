@@ -47,8 +47,10 @@ class PhaseHMM(nn.Module):
         # The last row counts the videos' first phases, and the last column their last.
         changes, steps, visits = np.zeros((classes + 1, classes + 1)), *np.zeros((2, classes))
         for labels in videos:
-            starts, ends = runs(known := labels[labels >= 0])
-            np.add.at(steps, known[starts], ends - starts)
+            places = np.flatnonzero(labels >= 0)
+            starts, _ = runs(known := labels[places])
+            # The decoder is in some phase in an unlabelled gap too, so that joins the one before.
+            np.add.at(steps, known[starts], np.diff(np.r_[places[starts], places[-1:] + 1]))
             np.add.at(visits, known[starts], 1)
             for change in pairwise([classes, *known[starts], classes]):
                 changes[change] += 1

@@ -20,8 +20,8 @@ GRID = (
     (0.0, 0.4, 1.0),
     (0.0, 0.4, 1.1),
 )
-# A point of accuracy is worth ten of the edit score.
-EDIT_WEIGHT = 0.1
+# A point of accuracy is worth twenty of the edit score.
+EDIT_WEIGHT = 0.05
 _TEMPERATURES, _SMOOTHINGS = torch.logspace(-0.5, 1.3, 19), (0.002, 0.01, 0.03, 0.1, 0.2, 0.4)
 _CALIBRATION_STEPS = 20_000
 # Videos are decoded together, up to this many numbers.
