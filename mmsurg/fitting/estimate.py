@@ -1,5 +1,6 @@
 """How much time, memory and disk a fit will need, from a moment's trial on this machine."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ from mmengine.device import get_device
 from mmsurg.dotted import lookup
 from mmsurg.fitting.features import FrozenFeatures
 from mmsurg.fitting.videos import LabelledVideos
+from mmsurg.fitting.workers import worker_count
 from mmsurg.models import TemporalHead
 from mmsurg.models.parts import build_part
 from mmsurg.models.probe import MOST_SECONDS
 
 _SECONDS_TO_START_A_RUN, _SECONDS_AROUND_AN_UPDATE = 1.0, 0.01
-_BYTES_OF_LIBRARIES, _BYTES_OF_A_CACHED_FRAME = 1.2e9, 35e3
+_BYTES_OF_LIBRARIES, _BYTES_OF_A_WORKER, _BYTES_OF_A_CACHED_FRAME = 1.2e9, 0.2e9, 35e3
 # A pass forward and backward, with recomputation, in forward passes.
 _COST_OF_LEARNING = 4
 
@@ -55,8 +57,10 @@ def estimate(features: FrozenFeatures, videos: LabelledVideos, cfg: Config) -> E
     encoder_epochs = lookup(cfg, "stages.encoder.config.train_cfg.max_epochs", 0)
     missing, folds = features.missing(), len(videos.folds)
     seconds = sum(map(len, videos.seconds.values()))
+    workers = worker_count(folds)
+    rounds = math.ceil(folds / workers)
     # In units of all the videos: the folds, the learning curve, and the last run.
-    passes = folds - 1 + folds * sum(videos.curve_patients) / videos.patient_count + 1
+    passes = rounds * (videos.fold_patients + sum(videos.curve_patients)) / videos.patient_count + 1
     runs = folds * (1 + len(videos.curve_patients)) + 1
     update = _time_update(cfg, features, seconds // len(videos.seconds)) + _SECONDS_AROUND_AN_UPDATE
     training = passes * epochs * len(videos.seconds) * update + runs * _SECONDS_TO_START_A_RUN
@@ -64,7 +68,8 @@ def estimate(features: FrozenFeatures, videos: LabelledVideos, cfg: Config) -> E
 
     row = 4 * features.model.cls_head.in_channels
     weights = 4 * sum(parameter.numel() for parameter in features.model.parameters())
-    memory = _BYTES_OF_LIBRARIES + 6 * weights + 3 * row * min(seconds, MOST_SECONDS)
+    in_a_worker = _BYTES_OF_A_WORKER + 2 * row * min(seconds, MOST_SECONDS)
+    memory = _BYTES_OF_LIBRARIES + 6 * weights + workers * in_a_worker
     disk = 2.0 * weights + (row * (sum(missing.values()) + seconds) if features.encoder else 0)
     if encoder_epochs:
         encodings = runs + passes * encoder_epochs * _COST_OF_LEARNING

@@ -1,18 +1,22 @@
 """Training a candidate without each fold, and its answers for that fold's videos."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import torch
 from mmengine import Config
 
 from mmsurg.datasets import SurgicalSequenceDataset
-from mmsurg.datasets.feature_files import FeatureFile, find_feature_files
 from mmsurg.engine.logs import quietly
 from mmsurg.fitting.candidates import Candidate, Recipe
 from mmsurg.fitting.videos import LabelledVideos
+from mmsurg.fitting.workers import run_kept
+from mmsurg.models import HMMDecoder
 from mmsurg.models.decoding.tuning import HeldOut
 from mmsurg.models.ensemble import mean_logits
+from mmsurg.models.interfaces import Outputs
 from mmsurg.prediction.predictor import Predictor
 from mmsurg.stages.training import Trainer
 
@@ -25,8 +29,8 @@ class FoldRunner:
 
     Args:
         recipe: Gives the configs.
-        dataset: All the videos.
-        features: Their frozen features, as `.npy` files.
+        dataset: All the videos, with their frozen features.
+        features: The same features, as `.npy` files.
     """
 
     def __init__(self, recipe: Recipe, dataset: SurgicalSequenceDataset, features: Path) -> None:
@@ -45,30 +49,39 @@ class FoldRunner:
         With `patients`, it trains on only so many.
         """
         found: dict[Candidate, Answers] = {candidate: {} for candidate in candidates}
-        trained, folds = candidates[-1], self.videos.folds
-        for number, fold in enumerate(folds, 1):
-            features = None if trained.fine_tunes else self.features
-            cfg = self.recipe.config(trained, self.videos.beside(fold, patients), features=features)
-            title = f"Fold {number} of {len(folds)}{', fine-tuned' if trained.fine_tunes else ''}"
-            checkpoint = self.train(f"{title}, {patients} patients" if patients else title, cfg)
+        checkpoints = self._train_folds(candidates[-1], patients)
+        for fold, checkpoint in zip(self.videos.folds, checkpoints, strict=True):
             predictor = Predictor.from_checkpoint(checkpoint)
-            decoder = predictor.model.get_submodule("decoder").cpu()
-            for video_id, outputs in zip(fold, self._outputs(predictor, fold), strict=True):
+            decoder = cast(HMMDecoder, predictor.model.decoder).cpu()
+            for video_id in fold:
+                outputs, labels = self._outputs(predictor, video_id), self.videos.labels[video_id]
                 for candidate, answers in found.items():
-                    probabilities = mean_logits(outputs, candidate.heads)[0].softmax(-1).cpu()
-                    answers[video_id] = HeldOut(
-                        decoder, probabilities, self.videos.labels[video_id]
-                    )
+                    logits = mean_logits(outputs, candidate.heads)[0]
+                    answers[video_id] = HeldOut(decoder, logits.softmax(-1).cpu(), labels)
         return found
 
-    def _outputs(self, predictor: Predictor, fold: Sequence[str]) -> Iterator[dict]:
-        files = find_feature_files(self.features, self.dataset.source)
-        for video_id in fold:
-            source = self.dataset.inputs_of(video_id)
-            if predictor.encoder is None and not isinstance(source, FeatureFile):
-                source = FeatureFile(files[video_id], channels=predictor.head.in_channels)
-            arrays = predictor.encode_recording(source, progress=True)["features"], source.seconds()
-            with torch.inference_mode():
-                yield predictor.head(
-                    *(torch.from_numpy(x)[None].to(predictor.device) for x in arrays)
-                )
+    def _train_folds(self, candidate: Candidate, patients: int | None) -> list[Path]:
+        features, folds, jobs = (
+            None if candidate.fine_tunes else self.features,
+            self.videos.folds,
+            [],
+        )
+        for number, fold in enumerate(folds, 1):
+            title = f"Fold {number} of {len(folds)}{', fine-tuned' if candidate.fine_tunes else ''}"
+            cfg = self.recipe.config(
+                candidate, self.videos.beside(fold, patients), features=features
+            )
+            jobs.append(partial(self.train, title, cfg))
+        return run_kept(jobs)
+
+    @torch.no_grad()
+    def _outputs(self, predictor: Predictor, video_id: str) -> Outputs:
+        source = self.dataset.inputs_of(video_id)
+        if predictor.encoder:
+            features = predictor.encode_recording(source, progress=True)["features"]
+        else:
+            features = self.dataset.features_of(video_id).read()
+        inputs = (
+            torch.from_numpy(x)[None].to(predictor.device) for x in (features, source.seconds())
+        )
+        return predictor.head(*inputs)

@@ -10,6 +10,7 @@ import numpy as np
 from mmengine import Config
 from mmengine.device import get_device
 
+from mmsurg.distributed.gpus import require_usable_gpu
 from mmsurg.engine.logs import quietly
 from mmsurg.errors import UserError, listing
 from mmsurg.evaluation.prediction_files import save_predictions
@@ -79,6 +80,7 @@ def fit(
     if is_read(folder.path, root):
         raise UserError(f"{out} would be read as a part of the dataset. Name a folder outside it.")
     folder.require_free(RESULTS)
+    require_usable_gpu()
     settings = {"data.root": str(root), "data.track": track, "encoder": encoder}
     if features:
         settings["data.features"] = str(Path(features).expanduser().absolute())

@@ -142,7 +142,8 @@ class PhaseRecognizer(Recognizer):
         samples, outputs = self.samples_for(mode, data_samples, len(inputs)), []
         for video, sample in zip(inputs, samples, strict=True):
             features = self.encode(video) if video.ndim > 2 else video
-            seconds = torch.as_tensor(sample.get("seconds", range(len(video)))).to(features.device)
+            seconds = torch.as_tensor(sample.get("seconds", range(len(video))))
+            seconds = seconds.to(features.device, non_blocking=True)
             outputs.append(named_outputs(self.cls_head(features[None], seconds[None])))
         if mode == "tensor":
             return [output["logits"][0] for output in outputs]

@@ -1,8 +1,11 @@
 """`mmsurg fit`, on generated features and on a phantom."""
 
 import json
+import os
 import shutil
+import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +24,7 @@ from mmsurg.fitting import summary
 from mmsurg.fitting.candidates import FROZEN, PROBE
 from mmsurg.fitting.selection import Selection, simplest_good
 from mmsurg.fitting.videos import LabelledVideos
+from mmsurg.fitting.workers import run_kept, worker_count
 from mmsurg.models.decoding.tuning import HeldOut
 from mmsurg.models.feature_extractor import FeatureExtractor
 from mmsurg.phantom import write_phantom
@@ -65,7 +69,32 @@ def write_dataset(root, patients=PATIENTS):
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     root = write_dataset(tmp_path_factory.mktemp("fit") / "data")
-    return fit(root, root.parent / "out", causal=True, features=root / "features", options=QUICK)
+    runs_here, train = [], Trainer.train
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "get_num_threads", lambda: 2)
+        patch.setattr(Trainer, "train", lambda *given: runs_here.append(1) or train(*given))
+        result = fit(
+            root, root.parent / "out", causal=True, features=root / "features", options=QUICK
+        )
+        # Where there are workers, they train all but the last run.
+        assert len(runs_here) == (1 if worker_count(3) > 1 else 7)
+    return result
+
+
+@pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="forks on a CPU")
+def test_workers_do_the_jobs_and_an_error_is_raised_here(monkeypatch):
+    def job(name):
+        if name == "bad":
+            raise UserError("It is bad.")
+        if not Path(name).exists():
+            Path(name).write_text(str(os.getpid()))
+        return int(Path(name).read_text())
+
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    a, b, c = run_kept([partial(job, name) for name in "abc"])
+    assert a == c and len({a, b, os.getpid()}) == 3
+    with pytest.raises(UserError, match="It is bad"):
+        run_kept([partial(job, name) for name in ("d", "bad")])
 
 
 def test_the_model_does_on_new_videos_what_the_report_says(fitted):
