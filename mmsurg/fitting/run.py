@@ -6,14 +6,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from mmengine import Config
 from mmengine.device import get_device
 
 from mmsurg.distributed.gpus import require_usable_gpu
 from mmsurg.engine.logs import quietly
 from mmsurg.errors import UserError, listing
-from mmsurg.evaluation.prediction_files import save_predictions
 from mmsurg.files import file_digest
 from mmsurg.fitting import summary
 from mmsurg.fitting.candidates import (
@@ -26,16 +23,13 @@ from mmsurg.fitting.candidates import (
 from mmsurg.fitting.estimate import estimate
 from mmsurg.fitting.features import FrozenFeatures
 from mmsurg.fitting.folds import FoldRunner
-from mmsurg.fitting.report import render_report
+from mmsurg.fitting.results import FORMAT_VERSION, MODEL, REPORT, RESULTS, save_results
 from mmsurg.fitting.selection import Selection
 from mmsurg.fitting.videos import LabelledVideos, find_labelled
 from mmsurg.models.encoders import ENCODERS
 from mmsurg.output_folder import OutputFolder
 from mmsurg.sources.custom.folder import is_read
 from mmsurg.version import __version__
-
-FORMAT_VERSION = 1
-MODEL, CONFIG, REPORT, SUMMARY = RESULTS = ("model.pth", "config.py", "report.html", "fit.json")
 
 
 @dataclass(frozen=True)
@@ -127,7 +121,8 @@ def fit(
         ),
         "notes": notes,
     }
-    _save(folder.path, checkpoint, cfg, figures, runner, held_out)
+    if earlier := save_results(folder.path, checkpoint, cfg, figures, runner.dataset, held_out):
+        _say([f"The earlier results moved to {earlier}."])
     return Fit(folder.path / MODEL, folder.path / REPORT, figures)
 
 
@@ -154,39 +149,6 @@ def _encoder_name(recipe: Recipe) -> str:
     backbone = recipe.unresolved().model.backbone.to_dict()
     named = (name for name, e in ENCODERS.items() if e.backbone.items() <= backbone.items())
     return next(named, backbone.get("model_name", backbone["type"]))
-
-
-def _save(
-    out: Path,
-    checkpoint: Path,
-    cfg: Config,
-    figures: dict[str, Any],
-    runner: FoldRunner,
-    held_out: summary.Probabilities,
-) -> None:
-    folder = OutputFolder(out, "fit", checkpoint=figures["checkpoint"])
-    folder.require_free(RESULTS)
-    if (earlier := folder.checkpoints_of(MODEL)) and folder.checkpoint not in earlier:
-        names = [name for name in (*RESULTS, "predictions") if (out / name).exists()]
-        _say([f"The earlier results moved to {folder.set_aside(names, earlier[-1][:12])}."])
-    folder.copy(checkpoint, MODEL)
-    cfg.work_dir = str(out.absolute() / "rebuilt")
-    with folder.writing(CONFIG) as file:
-        cfg.dump(str(file))
-    folder.write_json(SUMMARY, figures)
-
-    decoded = {}
-    for video_id, seconds in runner.videos.seconds.items():
-        decoded[video_id] = np.full(
-            max(seconds[-1] + 1, runner.dataset.surgeries[video_id].seconds), -1
-        )
-        decoded[video_id][seconds] = held_out[video_id].argmax(-1).numpy()
-    truths = {v: surgery.track(figures["track"]) for v, surgery in runner.dataset.surgeries.items()}
-    folder.write_text(REPORT, render_report(figures, truths, decoded))
-    predictions = OutputFolder(out / "predictions", "fit", option=None)
-    save_predictions(
-        predictions, runner.dataset.source, figures["track"], figures["classes"], decoded
-    )
 
 
 def _say(lines: Sequence[object]) -> None:
