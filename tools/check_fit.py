@@ -27,6 +27,13 @@ from mmsurg.scores.segments import edit_score, runs
 from mmsurg.sources import open_pictures, read_dataset
 
 SHUFFLES = 3
+COLUMNS = {
+    "accuracy": "accuracy",
+    "edit": "edit",
+    "held_out": "cross-validated",
+    "promised": "promised",
+    "shuffled": "lost in a new order",
+}
 
 
 @dataclass(frozen=True)
@@ -131,7 +138,8 @@ def measure(name: str, causal: bool, data: Path, work: Path) -> dict[str, Any]:
         fits.append(
             {
                 "chosen": fitted.summary["chosen"],
-                "promised": fitted.summary["held_out"]["accuracy"],
+                "held_out": fitted.summary["held_out"]["accuracy"],
+                "promised": fitted.summary["expected"]["accuracy"],
                 "accuracy": np.mean([video["accuracy"] for video in scores]),
                 "seconds": seconds,
             }
@@ -140,7 +148,7 @@ def measure(name: str, causal: bool, data: Path, work: Path) -> dict[str, Any]:
     truth = np.concatenate([video.labels for fold in folds for video in fold])
     return {
         **{key: np.mean([r[key] for r in results]) for key in ("accuracy", "edit", "shuffled")},
-        "promised": np.mean([each["promised"] for each in fits]),
+        **{key: np.mean([each[key] for each in fits]) for key in ("held_out", "promised")},
         "calibration": calibration_error(probabilities, truth),
         "fits": fits,
     }
@@ -159,10 +167,9 @@ def main() -> None:
         for mode in args.modes or ("causal", "offline"):
             row = measure(name, mode == "causal", args.data, args.work_dir)
             write_json(args.work_dir / f"{name}-{mode}.json", row)
-            figures = (f"{row[key]:.1f}" for key in ("accuracy", "edit", "promised", "shuffled"))
+            figures = (f"{row[key]:.1f}" for key in COLUMNS)
             rows.append((f"{name}, {mode}", *figures, f"{row['calibration']:.3f}"))
-    head = ("", "accuracy", "edit", "promised", "lost in a new order", "calibration error")
-    print(text_table(rows, head))
+    print(text_table(rows, ("", *COLUMNS.values(), "calibration error")))
 
 
 if __name__ == "__main__":

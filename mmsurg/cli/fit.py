@@ -33,7 +33,7 @@ def run(args: Namespace) -> None:
         features=args.features,
         options=args.cfg_options,
     )
-    summary, held_out = result.summary, result.summary["held_out"]
+    summary, expected = result.summary, result.summary["expected"]
     if args.json:
         print(json.dumps(summary, indent=2))
         return
@@ -41,12 +41,12 @@ def run(args: Namespace) -> None:
         (row["title"], *(f"{row[score]:.1f}" for score in ("accuracy", "jaccard", "edit")))
         for row in summary["candidates"].values()
     ]
-    low, high = held_out["interval"]
+    low, high = expected["interval"]
     example = "VIDEO" if summary["encoder"] else "FEATURES.npy"
     print(
         text_table(rows, ("candidate", "accuracy", "jaccard", "edit")),
         f"Chosen: {summary['candidates'][summary['chosen']]['title']}. On new videos, expect an "
-        f"accuracy of {held_out['accuracy']:.0f}% (95% interval {low:.0f} to {high:.0f}).",
+        f"accuracy of {expected['accuracy']:.0f}% (95% interval {low:.0f} to {high:.0f}).",
         f"Would more videos help? {more_videos_advice(summary['learning_curve'])}",
         f"The report is {result.report}",
         f"Next: mmsurg predict {shlex.quote(str(result.checkpoint))} {example} --out results",

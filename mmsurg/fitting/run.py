@@ -121,6 +121,9 @@ def fit(
         ),
         "notes": notes,
     }
+    figures["expected"] = summary.expected_accuracy(
+        figures["held_out"], figures["learning_curve"], videos.patient_count
+    )
     if earlier := save_results(folder.path, checkpoint, cfg, figures, runner.dataset, held_out):
         _say([f"The earlier results moved to {earlier}."])
     return Fit(folder.path / MODEL, folder.path / REPORT, figures)

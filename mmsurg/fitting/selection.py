@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from torch import Tensor
 
 from mmsurg.fitting.candidates import Candidate
 from mmsurg.fitting.folds import Answers
 from mmsurg.models.decoding.decoder import Decoding, calibrated
-from mmsurg.models.decoding.tuning import best_decoding, calibrate, decoded_scores, score_grid
+from mmsurg.models.decoding.tuning import (
+    best_decoding,
+    calibrate,
+    decoded_scores,
+    first_good,
+    score_grid,
+)
 
 
 class Choice(NamedTuple):
@@ -37,7 +42,7 @@ class Selection:
         """The best on all videos but those `without`, calibrated on the same videos."""
         rows = [row for row, video_id in enumerate(self.ids) if video_id not in without]
         best = {c: best_decoding(g[rows]) for c, g in self._grids.items() if only in (None, c)}
-        candidate = simplest_good({c: scores for c, (_, scores) in best.items()})
+        candidate = first_good({c: scores for c, (_, scores) in best.items()})
         choice = Choice(candidate, best[candidate][0])
         videos = [self.answers[candidate][video_id] for video_id in self.ids]
         if choice not in self._scores:
@@ -56,16 +61,3 @@ class Selection:
             for video_id, scores in zip(fold, decoded_scores(videos, decoding), strict=True):
                 found[video_id] = calibrated(scores, decoding.temperature, decoding.smoothing)
         return found
-
-
-def simplest_good(scores: Mapping[Candidate, np.ndarray]) -> Candidate:
-    """The first that is within one standard error of the best, from each one's score by video.
-
-    Among a few videos, the best is often merely the luckiest.
-    """
-    best = max(scores.values(), key=np.mean)
-
-    def is_close(gaps: np.ndarray) -> bool:
-        return len(gaps) < 2 or gaps.mean() <= gaps.std(ddof=1) / np.sqrt(len(gaps))
-
-    return next(candidate for candidate, own in scores.items() if is_close(best - own))

@@ -1,5 +1,6 @@
 """The figures of a fit's report, from held-out predictions. All are JSON data, in percent."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -80,6 +81,22 @@ def learning_curve(videos: LabelledVideos, by_patients: Mapping[int, Probabiliti
     low, high = _interval(videos, {name: after[name] - before[name] for name in after})
     gain = (low + high) / 2
     return {"points": points, "gain": gain, "interval": [low, high], "verdict": _verdict(low, high)}
+
+
+def expected_accuracy(held_out: Mapping[str, Any], curve: Mapping[str, Any], patients: int) -> dict:
+    """The final model's `accuracy` and `interval`, since it has more `patients` than a fold's.
+
+    The learning curve's last `gain`, if it rose, is carried on in proportion to the logarithm.
+    That is only an estimate, so the interval's lower end stays where it was measured.
+    """
+    gain = 0.0
+    if curve.get("gain", 0) > 0:
+        before, after = (point["patients"] for point in curve["points"][-2:])
+        gain = curve["gain"] * math.log(patients / after) / math.log(after / before)
+    # A curve of a few videos can be steep by chance.
+    gain = min(gain, (100 - held_out["accuracy"]) / 3)
+    low, high = held_out["interval"]
+    return {"accuracy": held_out["accuracy"] + gain, "interval": [low, min(high + gain, 100)]}
 
 
 def _verdict(low: float, high: float) -> str:

@@ -22,10 +22,10 @@ from mmsurg.cli import main
 from mmsurg.datasets import SurgicalSequenceDataset
 from mmsurg.fitting import summary
 from mmsurg.fitting.candidates import FROZEN, PROBE
-from mmsurg.fitting.selection import Selection, simplest_good
+from mmsurg.fitting.selection import Selection
 from mmsurg.fitting.videos import LabelledVideos
 from mmsurg.fitting.workers import run_kept, worker_count
-from mmsurg.models.decoding.tuning import HeldOut
+from mmsurg.models.decoding.tuning import HeldOut, first_good
 from mmsurg.models.feature_extractor import FeatureExtractor
 from mmsurg.phantom import write_phantom
 from mmsurg.scores.segments import runs
@@ -247,8 +247,8 @@ def test_a_folds_own_labels_choose_nothing_for_it():
 def test_a_larger_candidate_must_win_by_more_than_luck():
     probe, network = FROZEN[:2]
     scores = np.array([70.0, 80, 60, 90])
-    assert simplest_good({probe: scores, network: scores + np.array([12, -6, 3, -1])}) == probe
-    assert simplest_good({probe: scores, network: scores + np.array([3, 1, 2, 2])}) == network
+    assert first_good({probe: scores, network: scores + np.array([12, -6, 3, -1])}) == probe
+    assert first_good({probe: scores, network: scores + np.array([3, 1, 2, 2])}) == network
 
 
 @given(st.lists(st.integers(0, 12), min_size=2).filter(lambda numbers: len({*numbers}) > 1))
@@ -272,6 +272,9 @@ def test_the_figures_of_a_known_case():
     errors = summary.phase_errors(videos, answers)
     assert errors["confusion"] == [[15, 0], [8, 7]]
     assert [row["mean_error"] for row in errors["durations"]] == pytest.approx([8 / 3, -8 / 3])
+    curve = {"gain": 10, "points": [{"patients": 2}, {"patients": 4}]}
+    expected = summary.expected_accuracy({"accuracy": 60, "interval": [50, 70]}, curve, 8)
+    assert expected == {"accuracy": 70, "interval": [50, 80]}
     perfect = dict.fromkeys(right, torch.eye(2)[truth])
     assert summary.learning_curve(videos, {1: answers, 2: perfect})["verdict"] == "probably"
     assert summary.learning_curve(videos, {1: perfect, 2: perfect})["verdict"] == "little"

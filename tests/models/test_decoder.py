@@ -129,7 +129,7 @@ def test_the_grid_scores_videos_of_any_lengths_as_the_decoder_alone_would(causal
 
 
 def test_a_class_without_examples_is_not_promoted():
-    decoder = HMMDecoder(num_classes=3, causal=False, prior_weight=1)
+    decoder = HMMDecoder(num_classes=3, causal=False)
     decoder.learn([np.repeat([0, 1], 50)])
     assert 2 not in decoder(torch.tensor([[0.5, 0.4, 0.1]] * 500)).argmax(1)
 

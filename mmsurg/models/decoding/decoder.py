@@ -35,7 +35,7 @@ class Decoding(NamedTuple):
     """
 
     weight: float = 0.25
-    prior_weight: float = 0.0
+    prior_weight: float = 1.0
     present_weight: float = 0.0
     margin: float = 0.0
     temperature: float = 1.0

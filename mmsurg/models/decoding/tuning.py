@@ -1,7 +1,7 @@
 """Choosing a decoder's settings, and calibrating it, on held-out predictions."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import batched, groupby
 
@@ -20,8 +20,8 @@ GRID = (
     (0.0, 0.4, 1.0),
     (0.0, 0.4, 1.1),
 )
-# A point of accuracy is worth twenty of the edit score.
-EDIT_WEIGHT = 0.05
+# Of the edit score, beside the accuracy.
+EDIT_WEIGHT = 0.075
 _TEMPERATURES, _SMOOTHINGS = torch.logspace(-0.5, 1.3, 19), (0.002, 0.01, 0.03, 0.1, 0.2, 0.4)
 _CALIBRATION_STEPS = 20_000
 # Videos are decoded together, up to this many numbers.
@@ -62,12 +62,38 @@ def score_grid(videos: Sequence[HeldOut]) -> np.ndarray:
 
 
 def best_decoding(grid: np.ndarray) -> tuple[Decoding, np.ndarray]:
-    """The best settings for some rows of `score_grid`, not yet calibrated, and each row's score."""
+    """The good settings that are nearest the defaults, for some rows of `score_grid`.
+
+    They are not yet calibrated. Each row's score comes with them.
+    """
     # A few videos give a ragged curve, so each weight is judged with its neighbours.
     padded = np.pad(grid, [(0, 0), (1, 1), *[(0, 0)] * 3], "edge")
     merit = (padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]) / 4
-    cell = np.unravel_index(merit.mean(0).argmax(), merit.shape[1:])
-    return Decoding(*(axis[i] for axis, i in zip(GRID, cell, strict=True))), merit[:, *cell]
+    merit, cells = merit.reshape(len(grid), -1), list(np.ndindex(grid.shape[1:]))
+    options = [Decoding(*(axis[i] for axis, i in zip(GRID, c, strict=True))) for c in cells]
+    order = sorted(range(len(cells)), key=lambda i: (_oddness(options[i]), -merit[:, i].mean()))
+    chosen = first_good({i: merit[:, i] for i in order})
+    return options[chosen], merit[:, chosen]
+
+
+def first_good[Option](scores: Mapping[Option, np.ndarray]) -> Option:
+    """The first that is within one standard error of the best, from each one's score by video.
+
+    Among a few videos, the best is often merely the luckiest.
+    """
+    best = max(scores.values(), key=np.mean)
+
+    def is_close(gaps: np.ndarray) -> bool:
+        return len(gaps) < 2 or gaps.mean() <= gaps.std(ddof=1) / np.sqrt(len(gaps))
+
+    return next(option for option, own in scores.items() if is_close(best - own))
+
+
+def _oddness(settings: Decoding) -> tuple[float, float]:
+    usual = Decoding()
+    return abs(settings.prior_weight - usual.prior_weight), abs(
+        math.log(settings.weight / usual.weight)
+    )
 
 
 def decoded_scores(videos: Sequence[HeldOut], settings: Decoding) -> list[Tensor]:
@@ -79,15 +105,15 @@ def decoded_scores(videos: Sequence[HeldOut], settings: Decoding) -> list[Tensor
 def calibrate(
     settings: Decoding, scores: Sequence[Tensor], labels: Sequence[np.ndarray]
 ) -> Decoding:
-    """With the temperature and smoothing that give the least Brier score."""
+    """With the temperature and smoothing that give the least cross-entropy, averaged by video."""
     truth = torch.from_numpy(np.concatenate(labels)).long()
     rows = (truth >= 0).nonzero()[:, 0]
     rows = rows[:: 1 + len(rows) // _CALIBRATION_STEPS]
+    shares = torch.cat([torch.full([len(ids)], 1 / (ids >= 0).sum()) for ids in labels])[rows]
     joined, truth = torch.cat(list(scores))[rows], truth[rows, None]
 
     def error(pair: tuple[float, float]) -> float:
-        probabilities = calibrated(joined, *pair)
-        return float(probabilities.square().sum() - 2 * probabilities.gather(1, truth).sum())
+        return -float(calibrated(joined, *pair).gather(1, truth)[:, 0].log() @ shares)
 
     pairs = ((round(t, 3), s) for t in _TEMPERATURES.tolist() for s in _SMOOTHINGS)
     temperature, smoothing = min(pairs, key=error)
