@@ -39,9 +39,9 @@ class Candidate:
 
 
 PROBE = Candidate("probe", "Linear probe", ("probe",))
-AVERAGE = Candidate("average", "Average of the two", ("probe", "hid_ssm"))
-# The simplest first.
-FROZEN = (PROBE, Candidate("hid_ssm", "HID-SSM", ("hid_ssm",)), AVERAGE)
+AVERAGE = Candidate("average", "Average of the probe and HID-SSM", ("probe", "hid_ssm"))
+# The steadiest on a few videos first.
+FROZEN = (PROBE, AVERAGE, Candidate("hid_ssm", "HID-SSM", ("hid_ssm",)))
 FINE_TUNED = Candidate("fine_tuned", "Average, with a fine-tuned encoder", AVERAGE.heads, True)
 
 

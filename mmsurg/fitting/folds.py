@@ -44,12 +44,12 @@ class FoldRunner:
     def answers(
         self, candidates: Sequence[Candidate], patients: int | None = None
     ) -> dict[Candidate, Answers]:
-        """One run for each fold, of the last candidate, which must have the others' heads.
+        """One run for each fold, of the candidate that has all the others' heads.
 
         With `patients`, it trains on only so many.
         """
         found: dict[Candidate, Answers] = {candidate: {} for candidate in candidates}
-        checkpoints = self._train_folds(candidates[-1], patients)
+        checkpoints = self._train_folds(max(candidates, key=lambda c: len(c.heads)), patients)
         for fold, checkpoint in zip(self.videos.folds, checkpoints, strict=True):
             predictor = Predictor.from_checkpoint(checkpoint)
             decoder = cast(HMMDecoder, predictor.model.decoder).cpu()

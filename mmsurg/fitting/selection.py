@@ -26,7 +26,7 @@ class Selection:
     """A fold is always decoded with what the other folds chose.
 
     Args:
-        answers: Each candidate's held-out answers for all videos, the simplest candidate first.
+        answers: Each candidate's held-out answers for all videos, the preferred candidate first.
         folds: The videos that each fold held out.
     """
 
