@@ -24,8 +24,8 @@ def run_blocks(
     blocks: Sequence[Block], x: Tensor, drop_rates: Sequence[float]
 ) -> tuple[Tensor, Tensor]:
     """The output for tokens [B, N, D], and the last block's queries, keys and values."""
-    for block, rate in zip(blocks, drop_rates, strict=True):
-        if block is blocks[-1]:
+    for number, (block, rate) in enumerate(zip(blocks, drop_rates, strict=True), 1):
+        if number == len(blocks):
             # Every clip needs a saliency, even one for which this branch is dropped.
             projected = _project(block, x)
             x = _add_branch(x, partial(_attend, block), rate, projected)
