@@ -4,7 +4,7 @@ CHOLEC80 ?= data/cholec80
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: install demo test lint learning-check fit-check real-frames-check sfpbench-check gpu-check benchmark
+.PHONY: install demo test lint learning-check real-frames-check sfpbench-check gpu-check benchmark
 
 install: .venv/installed
 
@@ -33,9 +33,6 @@ test: lint
 
 learning-check: install
 	$(BIN)/python tools/check_learning.py
-
-fit-check: install
-	$(BIN)/python tools/check_fit.py $(MMSURG_TEST_DATA)
 
 real-frames-check: install
 	$(BIN)/python tools/check_real_frames.py $(CHOLEC80)
